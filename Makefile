@@ -1,0 +1,24 @@
+# make            the libraries, in $(BUILD)/lib
+# make run        the samples (SAMPLE=name for one, ARGS=... for its arguments, BACKEND=host|cuda)
+# make test       the tests (SUITES="a b" for tests/test_a.c and tests/test_b.c only)
+# make bench      the benchmarks; needs a GPU
+# make lint       formatting and static checks
+# make install    into $(DESTDIR)$(PREFIX)
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDARY:
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+
+include mk/config.mk
+include mk/library.mk
+include mk/samples.mk
+include mk/tests.mk
+include mk/bench.mk
+include mk/lint.mk
+include mk/install.mk
+
+.PHONY: clean
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

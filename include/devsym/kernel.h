@@ -1,0 +1,143 @@
+/* Named globals, and a kernel form that compiles for both back ends. Compile the file that
+ * includes this with nvcc, or with any C or C++ compiler and -DDEVSYM_HOST. */
+#ifndef DEVSYM_KERNEL_H
+#define DEVSYM_KERNEL_H
+
+#include <devsym/devsym.h>
+
+#if defined(__CUDACC__) && defined(DEVSYM_HOST)
+#error "devsym: -DDEVSYM_HOST is for a C or C++ compiler, not for nvcc"
+#elif !defined(__CUDACC__) && !defined(DEVSYM_HOST)
+#error "devsym: compile this file with nvcc, or add -DDEVSYM_HOST for the host back end"
+#endif
+
+/* At file scope: a __device__ or __constant__ global of type T, known to devsym by its name. */
+#define DEVSYM_GLOBAL(T, name) \
+    DEVSYM__DEVICE T name;     \
+    DEVSYM__RECORD(T, name, 0, devsym__global_##name)
+#define DEVSYM_CONSTANT(T, name) \
+    DEVSYM__CONSTANT T name;     \
+    DEVSYM__RECORD(T, name, DEVSYM__GLOBAL_COPY_ONLY, devsym__global_##name)
+
+/* Makes an existing __device__ or __constant__ variable known, from the file that defines it. The
+ * name is spelled as here, as in "physics::mesh". */
+#define DEVSYM_EXPOSE(T, variable)                        \
+    DEVSYM__RECORD(T, variable, DEVSYM__GLOBAL_COPY_ONLY, \
+                   DEVSYM__JOIN(devsym__exposed_, __COUNTER__))
+
+/* Declares another file's DEVSYM_GLOBAL. With nvcc, both files need -rdc=true. */
+#define DEVSYM_EXTERN(T, name) extern DEVSYM__DEVICE T name
+
+/* A kernel whose body runs once for each index below a count, in any order, and its launch in the
+ * default stream:
+ *
+ *     DEVSYM_KERNEL(scale, size_t i, float factor) { out.data[i] = factor * in.data[i]; }
+ *     DEVSYM_LAUNCH(scale, count, 2.0f);
+ *
+ * It takes up to 8 arguments after the count. On the host they are evaluated once for each index.
+ * Mark the functions that a kernel calls with DEVSYM_FUNCTION. */
+#ifdef __CUDACC__
+#define DEVSYM_FUNCTION static inline __host__ __device__
+#define DEVSYM_KERNEL(name, ...)                  \
+    namespace {                                   \
+    struct name {                                 \
+        static __device__ void body(__VA_ARGS__); \
+    };                                            \
+    }                                             \
+    __device__ void name::body(__VA_ARGS__)
+#define DEVSYM_LAUNCH(name, ...) devsym__launch<name>(__VA_ARGS__)
+#else
+#define DEVSYM_FUNCTION static inline
+#define DEVSYM_KERNEL(name, ...) static void name(__VA_ARGS__)
+#define DEVSYM_LAUNCH(name, ...)                                                                  \
+    DEVSYM__TENTH(__VA_ARGS__, DEVSYM__LOOP_N, DEVSYM__LOOP_N, DEVSYM__LOOP_N, DEVSYM__LOOP_N,    \
+                  DEVSYM__LOOP_N, DEVSYM__LOOP_N, DEVSYM__LOOP_N, DEVSYM__LOOP_N, DEVSYM__LOOP_0, \
+                  0)                                                                              \
+    (name, __VA_ARGS__)
+#endif
+
+/* ---- Machinery. The record is ABI: it only grows at the end. ----------------------------------
+ */
+
+#include <devsym/global_record.h>
+
+#ifdef __CUDACC__
+#define DEVSYM__DEVICE __device__
+#define DEVSYM__CONSTANT __constant__
+
+/* A failure is devsym's to report, so it must not linger as the program's last CUDA error. */
+static inline int devsym__take_error(cudaError_t error) {
+    if (error != cudaSuccess) {
+        (void)cudaGetLastError();
+    }
+    return (int)error;
+}
+
+/* Only the runtime that this file is linked with can resolve its symbols, so the calls live here.
+ */
+#define DEVSYM__ACCESSORS(variable, id)                                                         \
+    static int id##_locate(void **address) {                                                    \
+        return devsym__take_error(cudaGetSymbolAddress(address, variable));                     \
+    }                                                                                           \
+    static int id##_write(size_t offset, const void *source, size_t size_bytes, void *stream) { \
+        return devsym__take_error(cudaMemcpyToSymbolAsync(                                      \
+            variable, source, size_bytes, offset, cudaMemcpyDefault, (cudaStream_t)stream));    \
+    }
+#define DEVSYM__ACCESS(id) DEVSYM_BACKEND_CUDA, id##_locate, id##_write
+
+template <class Kernel, class... Arguments>
+__global__ void devsym__for_each(size_t count, Arguments... arguments) {
+    const size_t stride = (size_t)gridDim.x * blockDim.x;
+    for (size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x; i < count; i += stride) {
+        Kernel::body(i, arguments...);
+    }
+}
+
+template <class Kernel, class Count, class... Arguments>
+static inline void devsym__launch(Count count, Arguments... arguments) {
+    const size_t threads = 256, most_blocks = 1 << 20;
+    if (count > 0) {
+        const size_t blocks = ((size_t)count + threads - 1) / threads;
+        devsym__for_each<Kernel>
+            <<<(unsigned)(blocks < most_blocks ? blocks : most_blocks), (unsigned)threads>>>(
+                (size_t)count, arguments...);
+    }
+}
+#else
+#define DEVSYM__DEVICE
+#define DEVSYM__CONSTANT
+#define DEVSYM__ACCESSORS(variable, id)      \
+    static int id##_locate(void **address) { \
+        *address = (void *)&variable;        \
+        return 0;                            \
+    }
+#define DEVSYM__ACCESS(id) DEVSYM_BACKEND_HOST, id##_locate, 0
+
+#define DEVSYM__TENTH(a, b, c, d, e, f, g, h, i, j, ...) j
+#define DEVSYM__LOOP(count, call)                                         \
+    do {                                                                  \
+        const int64_t devsym__n = (int64_t)(count);                       \
+        for (int64_t devsym__i = 0; devsym__i < devsym__n; devsym__i++) { \
+            call;                                                         \
+        }                                                                 \
+    } while (0)
+#define DEVSYM__LOOP_0(name, count) DEVSYM__LOOP(count, name((size_t)devsym__i))
+#define DEVSYM__LOOP_N(name, count, ...) DEVSYM__LOOP(count, name((size_t)devsym__i, __VA_ARGS__))
+#endif
+
+/* The constructor may run before CUDA has registered the variable, so it only links the record.
+ * The declaration at the end takes the user's semicolon, and refuses a variable of another size. */
+#define DEVSYM__RECORD(T, variable, flags, id) DEVSYM__RECORD_NOW(T, variable, flags, id)
+#define DEVSYM__RECORD_NOW(T, variable, flags, id)                                       \
+    DEVSYM__ACCESSORS(variable, id)                                                      \
+    static devsym__global id = {sizeof(devsym__global), #variable, #T, sizeof(T), flags, \
+                                DEVSYM__ACCESS(id),     0,         0};                   \
+    __attribute__((constructor(101))) static void id##_link(void) {                      \
+        devsym__link_global(&id);                                                        \
+    }                                                                                    \
+    __attribute__((destructor(101))) static void id##_unlink(void) {                     \
+        devsym__unlink_global(&id);                                                      \
+    }                                                                                    \
+    typedef char id##_has_the_size_of_its_type[sizeof(variable) == sizeof(T) ? 1 : -1]
+
+#endif

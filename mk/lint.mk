@@ -1,0 +1,26 @@
+# Formatting and static checks, with warnings as errors. FILES="a.c b.h" checks only those.
+# clang-tidy sees each file as the host back end builds it. It cannot parse current CUDA headers,
+# so *_gpu.* files, kernels/*.cu and the benchmarks rely on nvcc's warnings (WERROR=1).
+
+FILES ?= $(shell find include src kernels samples tests bench scripts -type f)
+FORMATTED := $(filter %.c %.h %.cc %.cu %.cuh,$(FILES))
+TIDIED := $(call only_for,host,$(filter-out kernels/%.cu bench/%,$(filter %.c %.cc %.cu,$(FILES))))
+PYTHON_FILES := $(filter %.py,$(FILES))
+TYPED_PYTHON_FILES := $(filter-out tests/%,$(PYTHON_FILES))
+TIDY_FLAGS += -DDEVSYM_HOST -D_GNU_SOURCE $(INCLUDES) $(LIBRARY_INCLUDES) -Itests -Isamples
+
+.PHONY: lint format lint-format lint-python
+lint: lint-format lint-python $(TIDIED:%=tidy/%)
+
+format:
+	$(Q)clang-format -i $(FORMATTED)
+
+lint-format:
+	$(Q)clang-format --dry-run -Werror $(FORMATTED) </dev/null
+
+lint-python:
+	$(Q)$(if $(PYTHON_FILES),ruff check -q $(PYTHON_FILES) && ruff format -q --check $(PYTHON_FILES))
+	$(Q)$(foreach f,$(TYPED_PYTHON_FILES),mypy --strict --ignore-missing-imports --no-error-summary $f &&) true
+
+tidy/%: FORCE | test-deps
+	$(Q)out=$$(clang-tidy --quiet $* -- $(if $(filter %.cc,$*),-std=c++11,-x c -std=c11) $(TIDY_FLAGS) 2>&1) || { echo "$$out"; exit 1; }

@@ -1,0 +1,19 @@
+#!/bin/sh
+# Runs test programs and adds up their results. Each ends its output with a line
+# "LABEL: N passed, N failed, N skipped"; one that does not, or exits non-zero, has failed.
+log=$(mktemp)
+trap 'rm -f "$log" "$log.status"' EXIT
+passed=0 failed=0 skipped=0
+for program; do
+    { "$program" 2>&1; echo $? >"$log.status"; } | tee "$log"
+    read -r p f s <<END
+$(sed -n 's/^[^ ]*: \([0-9]*\) passed, \([0-9]*\) failed, \([0-9]*\) skipped$/\1 \2 \3/p' "$log" | tail -n 1)
+END
+    if [ -z "$p" ] || { [ "$(cat "$log.status")" != 0 ] && [ "$f" = 0 ]; }; then
+        echo "FAILED: $program exited with status $(cat "$log.status")"
+        f=1
+    fi
+    passed=$((passed + ${p:-0})) failed=$((failed + f)) skipped=$((skipped + ${s:-0}))
+done
+echo "total: $passed passed, $failed failed, $skipped skipped"
+[ "$failed" = 0 ]
