@@ -1,0 +1,35 @@
+/* Recognises the ready-made types of <devsym/array.h> and <devsym/grid.h>. */
+#ifndef DEVSYM_OPS_ARRAY_TYPES_H
+#define DEVSYM_OPS_ARRAY_TYPES_H
+
+#include <devsym/grid.h>
+#include <stdbool.h>
+
+/* DEVSYM__ELEMENT_f32, DEVSYM__ELEMENT_u8 and so on. */
+typedef enum devsym__element_type {
+#define DEVSYM__ELEMENT_ENUMERATOR(suffix, T) DEVSYM__ELEMENT_##suffix,
+    DEVSYM__ELEMENT_TYPES(DEVSYM__ELEMENT_ENUMERATOR)
+#undef DEVSYM__ELEMENT_ENUMERATOR
+} devsym__element_type;
+
+typedef enum devsym__number_kind {
+    DEVSYM__NUMBER_REAL,
+    DEVSYM__NUMBER_SIGNED,
+    DEVSYM__NUMBER_UNSIGNED
+} devsym__number_kind;
+
+/* Every array has the layout of devsym_array_u8, and every grid that of devsym_grid_u8. */
+typedef struct devsym__array_type {
+    const char *name;
+    bool is_grid;
+    bool is_read_only;
+    devsym__element_type element;
+    devsym__number_kind number_kind;
+    size_t element_bytes;
+    const char *element_name; /* as in C: "float", "int32_t" */
+} devsym__array_type;
+
+/* NULL for any other type. The result has static storage. */
+const devsym__array_type *devsym__array_type_of(const devsym_type *type);
+
+#endif
