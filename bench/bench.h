@@ -1,0 +1,53 @@
+/* What the benchmarks share: a clock, a median, and the `name value` lines of bench.txt. */
+#ifndef BENCH_H
+#define BENCH_H
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* Seconds on a monotonic clock. */
+static inline double bench_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static inline int bench_compare(const void *left, const void *right) {
+    const double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+/* Sorts `samples`. There must be at least one. */
+static inline double bench_median(double *samples, size_t count) {
+    qsort(samples, count, sizeof *samples, bench_compare);
+    return (samples[(count - 1) / 2] + samples[count / 2]) / 2;
+}
+
+/* An empty results file, or an exit. A NULL path gives NULL, which bench_record accepts. */
+static inline FILE *bench_open_results(const char *path) {
+    FILE *results = path ? fopen(path, "w") : NULL;
+    if (path && !results) {
+        perror(path);
+        exit(EXIT_FAILURE);
+    }
+    return results;
+}
+
+/* Writes one line at once, so that a later crash does not lose it. The name is a printf format,
+ * has no spaces, starts with the benchmark's name and ends in the unit: "transfers.cold.open_us".
+ */
+__attribute__((format(printf, 3, 4))) static inline void bench_record(FILE *results, double value,
+                                                                      const char *name, ...) {
+    if (results) {
+        va_list arguments;
+        va_start(arguments, name);
+        vfprintf(results, name, arguments);
+        va_end(arguments);
+        fprintf(results, " %.9g\n", value);
+        fflush(results);
+    }
+}
+
+#endif
