@@ -2,13 +2,8 @@
 
 #include <string.h>
 
-#define NUMBER_KIND(T)                      \
-    _Generic((T)0, float                    \
-             : DEVSYM__NUMBER_REAL, double  \
-             : DEVSYM__NUMBER_REAL, default \
-             : (T)-1 > 0 ? DEVSYM__NUMBER_UNSIGNED : DEVSYM__NUMBER_SIGNED)
-#define FORM(prefix, is_grid, is_read_only, suffix, T)                                \
-    {prefix #suffix, is_grid, is_read_only, DEVSYM__ELEMENT_##suffix, NUMBER_KIND(T), \
+#define FORM(prefix, is_grid, is_read_only, suffix, T)                                        \
+    {prefix #suffix, is_grid, is_read_only, DEVSYM__ELEMENT_##suffix, DEVSYM__NUMBER_KIND(T), \
      sizeof(T),      #T},
 #define FORMS(suffix, T)                                \
     FORM("devsym_array_", false, false, suffix, T)      \

@@ -18,6 +18,9 @@ typedef enum devsym__number_kind {
     DEVSYM__NUMBER_UNSIGNED
 } devsym__number_kind;
 
+#define DEVSYM__NUMBER_KIND(T) \
+    ((T)0.5 > 0 ? DEVSYM__NUMBER_REAL : (T)-1 > 0 ? DEVSYM__NUMBER_UNSIGNED : DEVSYM__NUMBER_SIGNED)
+
 /* Every array has the layout of devsym_array_u8, and every grid that of devsym_grid_u8. */
 typedef struct devsym__array_type {
     const char *name;
