@@ -1,0 +1,1 @@
+TEST_COMMANDS += tests/compile_errors.sh
