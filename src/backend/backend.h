@@ -1,0 +1,75 @@
+/* The table of operations that CUDA and the host each fill in. Only device.c calls it. */
+#ifndef DEVSYM_BACKEND_BACKEND_H
+#define DEVSYM_BACKEND_BACKEND_H
+
+#include "base/error.h"
+
+typedef void *devsym__event;
+
+typedef enum {
+    DEVSYM__TO_DEVICE,
+    DEVSYM__TO_HOST,
+    DEVSYM__ON_DEVICE
+} devsym__direction;
+
+/* One of the library's kernels. It takes a single struct by value. */
+typedef struct {
+    const char *name;                  /* of the extern "C" __global__ function */
+    const unsigned char *const *image; /* holds NULL if the library was built without nvcc */
+    void (*host_twin)(const void *arguments);
+    size_t argument_bytes;
+} devsym__kernel;
+
+/* What `enter` changed in the calling thread, for `leave` to undo. */
+typedef struct {
+    bool pushed_context;
+    int capture_mode;
+} devsym__scope;
+
+/* Operations on a stream are asynchronous. A NULL stream is the legacy default stream. */
+typedef struct {
+    devsym_backend id;
+    /* `identity` is equal for two openings exactly if they share their globals. */
+    devsym_status (*open)(void **context, uint64_t *identity);
+    void (*close)(void *context, bool is_alive);
+    /* Fails if the context, and with it everything that was allocated in it, is gone. */
+    devsym_status (*enter)(void *context, devsym__scope *scope);
+    void (*leave)(void *context, const devsym__scope *scope);
+    devsym_status (*synchronize)(void);
+    /* Turns a code from a global's accessor into a status and a cause. */
+    devsym_status (*explain)(int code, const char *action);
+
+    devsym_status (*allocate)(uint64_t size_bytes, uint64_t *address);
+    void (*free)(uint64_t address);
+    /* Kernels can use pinned memory at its host address. */
+    devsym_status (*pin)(size_t size_bytes, void **memory);
+    void (*unpin)(void *memory);
+    bool (*is_pinned)(uint64_t address, uint64_t size_bytes);
+
+    devsym_status (*copy)(devsym__direction, uint64_t to, uint64_t from, uint64_t size_bytes,
+                          devsym_stream);
+    devsym_status (*zero)(uint64_t to, uint64_t size_bytes, devsym_stream);
+
+    devsym_status (*load_module)(const unsigned char *image, void **module);
+    void (*unload_module)(void *module);
+    devsym_status (*find_function)(void *module, const devsym__kernel *, void **function);
+    devsym_status (*launch)(void *function, unsigned blocks, unsigned threads,
+                            const void *arguments, devsym_stream);
+
+    devsym_status (*create_stream)(devsym_stream *stream);
+    void (*destroy_stream)(devsym_stream);
+    devsym_status (*wait_for_stream)(devsym_stream);
+    devsym_status (*is_capturing)(devsym_stream, bool *capturing);
+
+    devsym_status (*create_event)(devsym__event *event);
+    void (*destroy_event)(devsym__event);
+    devsym_status (*record_event)(devsym__event, devsym_stream);
+    devsym_status (*order_after_event)(devsym_stream, devsym__event);
+    devsym_status (*wait_for_event)(devsym__event);
+    bool (*has_happened)(devsym__event);
+} devsym__backend;
+
+extern const devsym__backend devsym__cuda_backend;
+extern const devsym__backend devsym__host_backend;
+
+#endif

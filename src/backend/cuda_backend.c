@@ -1,0 +1,244 @@
+/* The CUDA back end, on the driver API. */
+#include "backend/backend.h"
+#include "backend/cuda_driver.h"
+#include "base/memory.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define CALL(action, call) devsym__cuda_explain(devsym__cu.call, action)
+
+typedef struct {
+    void *handle;
+    /* A reset keeps the primary context's handle and changes its id. */
+    unsigned long long id;
+    bool retains_primary;
+    int device;
+} cuda_context;
+
+static devsym_status attach(cuda_context *context) {
+    DEVSYM__TRY(CALL("finding the current context", cuCtxGetCurrent(&context->handle)));
+    /* After cudaDeviceReset, the destroyed primary context is still the current one. */
+    if (context->handle && devsym__cu.cuCtxGetId(context->handle, &context->id) == 0) {
+        return DEVSYM_OK;
+    }
+    void *const destroyed = context->handle;
+    DEVSYM__TRY(CALL("finding device 0", cuDeviceGet(&context->device, 0)));
+    DEVSYM__TRY(
+        CALL("creating a context", cuDevicePrimaryCtxRetain(&context->handle, context->device)));
+    context->retains_primary = true;
+    if (destroyed && destroyed != context->handle) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_DEVICE,
+                            "the current CUDA context was destroyed; call cudaSetDevice first");
+    }
+    return CALL("identifying the context", cuCtxGetId(context->handle, &context->id));
+}
+
+static void cuda_close(void *state, bool is_alive) {
+    cuda_context *context = state;
+    if (context->retains_primary && is_alive) {
+        devsym__cu.cuDevicePrimaryCtxRelease(context->device);
+    }
+    free(context);
+}
+
+static devsym_status cuda_open(void **state, uint64_t *identity) {
+    DEVSYM__TRY(devsym__cuda_start());
+    cuda_context *context = devsym__allocate_zeroed(1, sizeof *context);
+    if (!context) {
+        return DEVSYM_ERROR_NO_MEMORY;
+    }
+    const devsym_status status = attach(context);
+    if (status != DEVSYM_OK) {
+        cuda_close(context, true);
+        return status;
+    }
+    *state = context;
+    *identity = context->id + 1; /* 0 is the host's */
+    return DEVSYM_OK;
+}
+
+static devsym_status cuda_enter(void *state, devsym__scope *scope) {
+    const cuda_context *context = state;
+    unsigned long long id = 0;
+    void *current = NULL;
+    if (devsym__cu.cuCtxGetId(context->handle, &id) != 0 || id != context->id ||
+        devsym__cu.cuCtxGetCurrent(&current) != 0) {
+        return DEVSYM_ERROR_DEVICE;
+    }
+    scope->pushed_context = current != context->handle;
+    if (scope->pushed_context && devsym__cu.cuCtxPushCurrent(context->handle) != 0) {
+        return DEVSYM_ERROR_DEVICE;
+    }
+    /* Otherwise allocating or waiting here would invalidate a capture in an unrelated stream. */
+    scope->capture_mode = DEVSYM__CU_CAPTURE_MODE_RELAXED;
+    devsym__cu.cuThreadExchangeStreamCaptureMode(&scope->capture_mode);
+    return DEVSYM_OK;
+}
+
+static void cuda_leave(void *state, const devsym__scope *scope) {
+    (void)state;
+    int mode = scope->capture_mode;
+    devsym__cu.cuThreadExchangeStreamCaptureMode(&mode);
+    if (scope->pushed_context) {
+        void *popped;
+        devsym__cu.cuCtxPopCurrent(&popped);
+    }
+}
+
+static devsym_status cuda_synchronize(void) {
+    return CALL("waiting for the device", cuCtxSynchronize());
+}
+
+static devsym_status explain_allocation(int code, const char *kind, uint64_t size_bytes) {
+    char action[80] = "";
+    if (code != 0) {
+        (void)snprintf(action, sizeof action, "allocating %" PRIu64 " bytes of %s memory",
+                       size_bytes, kind);
+    }
+    return devsym__cuda_explain(code, action);
+}
+
+static devsym_status cuda_allocate(uint64_t size_bytes, uint64_t *address) {
+    return explain_allocation(devsym__cu.cuMemAlloc(address, size_bytes), "device", size_bytes);
+}
+
+static void cuda_free(uint64_t address) {
+    devsym__cu.cuMemFree(address);
+}
+
+static devsym_status cuda_pin(size_t size_bytes, void **memory) {
+    return explain_allocation(
+        devsym__cu.cuMemHostAlloc(memory, size_bytes, DEVSYM__CU_HOST_ALLOC_DEVICE_MAP), "pinned",
+        size_bytes);
+}
+
+static void cuda_unpin(void *memory) {
+    devsym__cu.cuMemFreeHost(memory);
+}
+
+static bool cuda_is_pinned(uint64_t address, uint64_t size_bytes) {
+    unsigned type = 0, is_managed = 0;
+    uint64_t start = 0;
+    size_t range_bytes = 0;
+    int attributes[] = {DEVSYM__CU_POINTER_MEMORY_TYPE, DEVSYM__CU_POINTER_IS_MANAGED,
+                        DEVSYM__CU_POINTER_RANGE_START, DEVSYM__CU_POINTER_RANGE_SIZE};
+    void *values[] = {&type, &is_managed, &start, &range_bytes};
+    return devsym__cu.cuPointerGetAttributes(4, attributes, values, address) == 0 &&
+           type == DEVSYM__CU_MEMORY_TYPE_HOST && !is_managed && start <= address &&
+           address + size_bytes <= start + range_bytes;
+}
+
+static devsym_status cuda_copy(devsym__direction direction, uint64_t to, uint64_t from,
+                               uint64_t size_bytes, devsym_stream stream) {
+    switch (direction) {
+    case DEVSYM__TO_DEVICE:
+        return CALL("a copy to the device",
+                    cuMemcpyHtoDAsync(to, (const void *)from, size_bytes, stream));
+    case DEVSYM__TO_HOST:
+        return CALL("a copy from the device",
+                    cuMemcpyDtoHAsync((void *)to, from, size_bytes, stream));
+    default:
+        return CALL("a copy on the device", cuMemcpyDtoDAsync(to, from, size_bytes, stream));
+    }
+}
+
+static devsym_status cuda_zero(uint64_t to, uint64_t size_bytes, devsym_stream stream) {
+    return CALL("zeroing device memory", cuMemsetD8Async(to, 0, size_bytes, stream));
+}
+
+static devsym_status cuda_load_module(const unsigned char *image, void **module) {
+    return CALL("loading devsym's kernels", cuModuleLoadData(module, image));
+}
+
+static void cuda_unload_module(void *module) {
+    devsym__cu.cuModuleUnload(module);
+}
+
+static devsym_status cuda_find_function(void *module, const devsym__kernel *kernel,
+                                        void **function) {
+    return CALL("finding one of devsym's kernels",
+                cuModuleGetFunction(function, module, kernel->name));
+}
+
+static devsym_status cuda_launch(void *function, unsigned blocks, unsigned threads,
+                                 const void *arguments, devsym_stream stream) {
+    void *parameters[] = {(void *)arguments};
+    return CALL("launching a kernel",
+                cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, parameters, NULL));
+}
+
+static devsym_status cuda_create_stream(devsym_stream *stream) {
+    return CALL("creating a stream", cuStreamCreate(stream, DEVSYM__CU_STREAM_NON_BLOCKING));
+}
+
+static void cuda_destroy_stream(devsym_stream stream) {
+    devsym__cu.cuStreamDestroy(stream);
+}
+
+static devsym_status cuda_wait_for_stream(devsym_stream stream) {
+    return CALL("waiting for the stream", cuStreamSynchronize(stream));
+}
+
+static devsym_status cuda_is_capturing(devsym_stream stream, bool *capturing) {
+    int state = 0;
+    const int code = devsym__cu.cuStreamIsCapturing(stream, &state);
+    /* The legacy stream gives this code while a stream that synchronises with it captures. */
+    *capturing = code == DEVSYM__CU_CAPTURE_IMPLICIT || state != 0;
+    return *capturing ? DEVSYM_OK : devsym__cuda_explain(code, "examining the stream");
+}
+
+static devsym_status cuda_create_event(devsym__event *event) {
+    return CALL("creating an event", cuEventCreate(event, DEVSYM__CU_EVENT_DISABLE_TIMING));
+}
+
+static void cuda_destroy_event(devsym__event event) {
+    devsym__cu.cuEventDestroy(event);
+}
+
+static devsym_status cuda_record_event(devsym__event event, devsym_stream stream) {
+    return CALL("recording an event", cuEventRecord(event, stream));
+}
+
+static devsym_status cuda_order_after_event(devsym_stream stream, devsym__event event) {
+    return CALL("ordering a stream", cuStreamWaitEvent(stream, event, 0));
+}
+
+static devsym_status cuda_wait_for_event(devsym__event event) {
+    return CALL("waiting for the stream", cuEventSynchronize(event));
+}
+
+static bool cuda_has_happened(devsym__event event) {
+    return devsym__cu.cuEventQuery(event) == 0;
+}
+
+const devsym__backend devsym__cuda_backend = {
+    .id = DEVSYM_BACKEND_CUDA,
+    .open = cuda_open,
+    .close = cuda_close,
+    .enter = cuda_enter,
+    .leave = cuda_leave,
+    .synchronize = cuda_synchronize,
+    .explain = devsym__cuda_explain,
+    .allocate = cuda_allocate,
+    .free = cuda_free,
+    .pin = cuda_pin,
+    .unpin = cuda_unpin,
+    .is_pinned = cuda_is_pinned,
+    .copy = cuda_copy,
+    .zero = cuda_zero,
+    .load_module = cuda_load_module,
+    .unload_module = cuda_unload_module,
+    .find_function = cuda_find_function,
+    .launch = cuda_launch,
+    .create_stream = cuda_create_stream,
+    .destroy_stream = cuda_destroy_stream,
+    .wait_for_stream = cuda_wait_for_stream,
+    .is_capturing = cuda_is_capturing,
+    .create_event = cuda_create_event,
+    .destroy_event = cuda_destroy_event,
+    .record_event = cuda_record_event,
+    .order_after_event = cuda_order_after_event,
+    .wait_for_event = cuda_wait_for_event,
+    .has_happened = cuda_has_happened,
+};

@@ -1,0 +1,81 @@
+/* The CUDA driver, loaded at run time so that the library builds and loads without CUDA. The
+ * declarations restate the driver's stable ABI; tests/test_driver_abi_gpu.cu holds them to cuda.h.
+ */
+#ifndef DEVSYM_BACKEND_CUDA_DRIVER_H
+#define DEVSYM_BACKEND_CUDA_DRIVER_H
+
+#include "base/error.h"
+
+enum {
+    DEVSYM__CU_OUT_OF_MEMORY = 2,
+    DEVSYM__CU_NOT_READY = 600,
+    DEVSYM__CU_CAPTURE_IMPLICIT = 906,
+    DEVSYM__CU_CAPTURE_MODE_RELAXED = 2,
+    DEVSYM__CU_STREAM_NON_BLOCKING = 1,
+    DEVSYM__CU_EVENT_DISABLE_TIMING = 2,
+    DEVSYM__CU_HOST_ALLOC_DEVICE_MAP = 2,
+    DEVSYM__CU_MEMORY_TYPE_HOST = 1,
+    DEVSYM__CU_POINTER_MEMORY_TYPE = 2,
+    DEVSYM__CU_POINTER_IS_MANAGED = 8,
+    DEVSYM__CU_POINTER_RANGE_START = 11,
+    DEVSYM__CU_POINTER_RANGE_SIZE = 12
+};
+
+/* Functions are looked up as they were in this version, since some change signature later. It is
+ * also the oldest driver that has them all. */
+#define DEVSYM__CU_VERSION 12000
+
+#define DEVSYM__CU_FUNCTIONS(X)                                                                    \
+    X(cuInit, (unsigned flags))                                                                    \
+    X(cuGetErrorName, (int code, const char **name))                                               \
+    X(cuGetErrorString, (int code, const char **text))                                             \
+    X(cuDeviceGet, (int *device, int ordinal))                                                     \
+    X(cuDevicePrimaryCtxRetain, (void **context, int device))                                      \
+    X(cuDevicePrimaryCtxRelease, (int device))                                                     \
+    X(cuCtxGetCurrent, (void **context))                                                           \
+    X(cuCtxGetId, (void *context, unsigned long long *id))                                         \
+    X(cuCtxPushCurrent, (void *context))                                                           \
+    X(cuCtxPopCurrent, (void **context))                                                           \
+    X(cuCtxSynchronize, (void))                                                                    \
+    X(cuThreadExchangeStreamCaptureMode, (int *mode))                                              \
+    X(cuMemAlloc, (uint64_t * address, size_t size_bytes))                                         \
+    X(cuMemFree, (uint64_t address))                                                               \
+    X(cuMemHostAlloc, (void **memory, size_t size_bytes, unsigned flags))                          \
+    X(cuMemFreeHost, (void *memory))                                                               \
+    X(cuPointerGetAttributes, (unsigned count, int *attributes, void **values, uint64_t address))  \
+    X(cuMemcpyHtoDAsync, (uint64_t to, const void *from, size_t size_bytes, void *stream))         \
+    X(cuMemcpyDtoHAsync, (void *to, uint64_t from, size_t size_bytes, void *stream))               \
+    X(cuMemcpyDtoDAsync, (uint64_t to, uint64_t from, size_t size_bytes, void *stream))            \
+    X(cuMemsetD8Async, (uint64_t to, unsigned char value, size_t size_bytes, void *stream))        \
+    X(cuModuleLoadData, (void **module, const void *image))                                        \
+    X(cuModuleUnload, (void *module))                                                              \
+    X(cuModuleGetFunction, (void **function, void *module, const char *name))                      \
+    X(cuLaunchKernel, (void *function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
+                       unsigned shared_bytes, void *stream, void **arguments, void **extra))       \
+    X(cuStreamCreate, (void **stream, unsigned flags))                                             \
+    X(cuStreamDestroy, (void *stream))                                                             \
+    X(cuStreamSynchronize, (void *stream))                                                         \
+    X(cuStreamIsCapturing, (void *stream, int *status))                                            \
+    X(cuStreamWaitEvent, (void *stream, void *event, unsigned flags))                              \
+    X(cuEventCreate, (void **event, unsigned flags))                                               \
+    X(cuEventDestroy, (void *event))                                                               \
+    X(cuEventRecord, (void *event, void *stream))                                                  \
+    X(cuEventSynchronize, (void *event))                                                           \
+    X(cuEventQuery, (void *event))
+
+typedef struct {
+#define DEVSYM__CU_MEMBER(name, parameters) int(*name) parameters;
+    DEVSYM__CU_FUNCTIONS(DEVSYM__CU_MEMBER)
+#undef DEVSYM__CU_MEMBER
+} devsym__cuda_driver;
+
+/* Filled by the first successful devsym__cuda_start. */
+extern devsym__cuda_driver devsym__cu;
+
+devsym_status devsym__cuda_start(void);
+
+/* DEVSYM_OK for code 0; otherwise records "`action` failed" with CUDA's code and its likely cause.
+ * The runtime's codes mean the same as the driver's. */
+devsym_status devsym__cuda_explain(int code, const char *action);
+
+#endif

@@ -1,0 +1,39 @@
+#include "base/bytes.h"
+
+/* The sanitizers do not see non-temporal stores, so they get the portable path. */
+#if defined(__SSE2__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#include <emmintrin.h>
+
+enum {
+    LINE_BYTES = 64,
+    FEWEST_BYTES_TO_STREAM = 1024
+};
+
+void devsym__stream_copy(void *to, const void *from, size_t size_bytes) {
+    char *target = to;
+    const char *source = from;
+    if (size_bytes >= FEWEST_BYTES_TO_STREAM) {
+        const size_t head = -(uintptr_t)target % LINE_BYTES;
+        memcpy(target, source, head);
+        target += head, source += head, size_bytes -= head;
+        for (; size_bytes >= LINE_BYTES; size_bytes -= LINE_BYTES) {
+            for (size_t i = 0; i < LINE_BYTES; i += sizeof(__m128i)) {
+                _mm_stream_si128((__m128i *)(target + i),
+                                 _mm_loadu_si128((const __m128i *)(source + i)));
+            }
+            target += LINE_BYTES, source += LINE_BYTES;
+        }
+    }
+    memcpy(target, source, size_bytes);
+}
+
+void devsym__stream_fence(void) {
+    _mm_sfence();
+}
+#else
+void devsym__stream_copy(void *to, const void *from, size_t size_bytes) {
+    memcpy(to, from, size_bytes);
+}
+
+void devsym__stream_fence(void) {}
+#endif

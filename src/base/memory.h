@@ -1,0 +1,60 @@
+/* Host memory and growable arrays. Everything here is released with free(). A function that
+ * returns NULL has recorded the cause, for DEVSYM_ERROR_NO_MEMORY. */
+#ifndef DEVSYM_BASE_MEMORY_H
+#define DEVSYM_BASE_MEMORY_H
+
+#include "base/error.h"
+
+#include <stdlib.h>
+
+void *devsym__allocate(size_t count, size_t element_bytes);
+void *devsym__allocate_zeroed(size_t count, size_t element_bytes);
+void *devsym__allocate_aligned(size_t size_bytes, size_t alignment);
+
+/* Zero pages that cost nothing until touched. Released with munmap. */
+void *devsym__map_zeroed(size_t size_bytes);
+
+/* All zeros is an empty vector. */
+#define DEVSYM__VECTOR(T)       \
+    struct {                    \
+        T *items;               \
+        size_t count, capacity; \
+    }
+
+/* `items` is the address of a vector's pointer. */
+devsym_status devsym__grow(void *items, size_t *capacity, size_t needed, size_t element_bytes);
+
+/* Makes room for `extra` more items. */
+#define DEVSYM__RESERVE(vector, extra)                                                    \
+    ((vector)->items && (vector)->count + (extra) <= (vector)->capacity                   \
+         ? DEVSYM_OK                                                                      \
+         : devsym__grow(&(vector)->items, &(vector)->capacity, (vector)->count + (extra), \
+                        sizeof *(vector)->items))
+
+/* Appends the item given by the remaining arguments, and yields a status. */
+#define DEVSYM__PUSH(vector, ...)                                                         \
+    (DEVSYM__RESERVE(vector, 1) == DEVSYM_OK                                              \
+         ? ((vector)->items[(vector)->count] = __VA_ARGS__, (vector)->count++, DEVSYM_OK) \
+         : DEVSYM_ERROR_NO_MEMORY)
+
+static inline uint64_t devsym__min(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
+static inline uint64_t devsym__max(uint64_t a, uint64_t b) {
+    return a > b ? a : b;
+}
+
+/* The first value from `start` on that equals `phase` modulo `alignment`, a power of two. */
+static inline uint64_t devsym__align_like(uint64_t start, uint64_t phase, uint64_t alignment) {
+    return start + ((phase - start) & (alignment - 1));
+}
+
+static inline uint64_t devsym__align(uint64_t start, uint64_t alignment) {
+    return devsym__align_like(start, 0, alignment);
+}
+
+#define DEVSYM__KIB ((uint64_t)1 << 10)
+#define DEVSYM__MIB ((uint64_t)1 << 20)
+
+#endif

@@ -1,0 +1,104 @@
+#include "base/sort.h"
+
+#include "base/memory.h"
+
+#include <string.h>
+
+enum {
+    MOST_RUNS_TO_MERGE = 16,
+    FEWEST_ITEMS_FOR_RADIX = 256,
+    DIGIT_BITS = 11,
+    DIGIT_VALUES = 1 << DIGIT_BITS
+};
+
+/* Items are `words` 64-bit words each. Everything is inlined into a caller that fixes `words`. */
+#define SPECIALISED static inline __attribute__((always_inline))
+
+SPECIALISED size_t end_of_run(const uint64_t *items, size_t start, size_t count, size_t words) {
+    size_t end = start + (start < count);
+    while (end < count && items[(end - 1) * words] <= items[end * words]) {
+        end++;
+    }
+    return end;
+}
+
+/* Merges neighbouring runs from `from` into `to`, and returns how many runs are left. */
+SPECIALISED size_t merge_pass(uint64_t *to, const uint64_t *from, size_t count, size_t words) {
+    size_t runs = 0;
+    for (size_t start = 0; start < count; runs++) {
+        const size_t middle = end_of_run(from, start, count, words);
+        const size_t end = end_of_run(from, middle, count, words);
+        size_t left = start, right = middle;
+        for (; start < end; start++) {
+            const bool take_left =
+                right == end || (left < middle && from[left * words] <= from[right * words]);
+            memcpy(to + start * words, from + (take_left ? left++ : right++) * words, words * 8);
+        }
+    }
+    return runs;
+}
+
+SPECIALISED void radix_pass(uint64_t *to, const uint64_t *from, size_t count, size_t words,
+                            int shift) {
+    /* 8 KiB: callers may have small stacks, and never have 2^32 items. */
+    uint32_t position[DIGIT_VALUES] = {0};
+    for (size_t i = 0; i < count; i++) {
+        position[(from[i * words] >> shift) % DIGIT_VALUES]++;
+    }
+    uint32_t total = 0;
+    for (size_t digit = 0; digit < DIGIT_VALUES; digit++) {
+        const uint32_t items = position[digit];
+        position[digit] = total;
+        total += items;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const size_t target = position[(from[i * words] >> shift) % DIGIT_VALUES]++;
+        memcpy(to + target * words, from + i * words, words * 8);
+    }
+}
+
+SPECIALISED devsym_status sort_words(uint64_t *items, size_t count, size_t words) {
+    size_t runs = 1;
+    uint64_t varying_bits = 0;
+    for (size_t i = 1; i < count; i++) {
+        runs += items[i * words] < items[(i - 1) * words];
+        varying_bits |= items[i * words] ^ items[0];
+    }
+    if (runs == 1) {
+        return DEVSYM_OK;
+    }
+    uint64_t *const spare = devsym__allocate(count, words * 8);
+    if (!spare) {
+        return DEVSYM_ERROR_NO_MEMORY;
+    }
+    const bool merge = runs <= MOST_RUNS_TO_MERGE || count < FEWEST_ITEMS_FOR_RADIX;
+    uint64_t *from = items, *to = spare;
+    while (merge ? runs > 1 : varying_bits != 0) {
+        if (merge) {
+            runs = merge_pass(to, from, count, words);
+        } else {
+            const int shift = __builtin_ctzll(varying_bits);
+            radix_pass(to, from, count, words, shift);
+            varying_bits &= ~((uint64_t)(DIGIT_VALUES - 1) << shift);
+        }
+        uint64_t *const sorted = to;
+        to = from;
+        from = sorted;
+    }
+    if (from != items) {
+        memcpy(items, from, count * words * 8);
+    }
+    free(spare);
+    return DEVSYM_OK;
+}
+
+devsym_status devsym__sort(void *items, size_t count, size_t item_bytes) {
+    switch (item_bytes / 8) {
+    case 2:
+        return sort_words(items, count, 2);
+    case 3:
+        return sort_words(items, count, 3);
+    default:
+        return sort_words(items, count, item_bytes / 8);
+    }
+}

@@ -1,0 +1,40 @@
+/* Sorting and searching arrays of structs whose first member is a uint64_t key. */
+#ifndef DEVSYM_BASE_SORT_H
+#define DEVSYM_BASE_SORT_H
+
+#include "base/error.h"
+
+/* Stable, and linear in time: input that is nearly in order takes a pass or two. `item_bytes` is a
+ * multiple of 8. On failure the items are unchanged. */
+devsym_status devsym__sort(void *items, size_t count, size_t item_bytes);
+
+#define DEVSYM__SORT(vector) devsym__sort((vector)->items, (vector)->count, sizeof *(vector)->items)
+
+/* How many of the sorted items have a key of at most `key`. */
+static inline size_t devsym__rank(const void *items, size_t count, size_t item_bytes,
+                                  uint64_t key) {
+    size_t low = 0;
+    while (count > 0) {
+        const size_t half = count / 2;
+        if (*(const uint64_t *)((const char *)items + (low + half) * item_bytes) <= key) {
+            low += half + 1;
+            count -= half + 1;
+        } else {
+            count = half;
+        }
+    }
+    return low;
+}
+
+#define DEVSYM__RANK(vector, key) \
+    devsym__rank((vector)->items, (vector)->count, sizeof *(vector)->items, key)
+
+/* The index of the last item whose key is at most `key`, or 0 if there is none: where to start
+ * looking for the disjoint ranges that reach `key` or lie after it. */
+#define DEVSYM__FLOOR(vector, key) devsym__floor_of_rank(DEVSYM__RANK(vector, key))
+
+static inline size_t devsym__floor_of_rank(size_t rank) {
+    return rank ? rank - 1 : 0;
+}
+
+#endif

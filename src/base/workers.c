@@ -1,0 +1,173 @@
+#include "base/workers.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/thread.h"
+
+#include <sched.h>
+#include <stdatomic.h>
+#include <string.h>
+
+enum {
+    MOST_WORKERS = 63,
+    /* More threads than this no longer fill staging any faster. */
+    MOST_DEFAULT_THREADS = 12,
+    SPIN_NS = 1000000,
+    CACHE_LINE_BYTES = 64
+};
+
+struct devsym__workers {
+    /* Claiming a task is what publishes the job's fields to a worker. */
+    _Alignas(CACHE_LINE_BYTES) atomic_size_t unclaimed;
+    void (*task)(void *, size_t);
+    void *argument;
+    size_t task_count;
+    _Alignas(CACHE_LINE_BYTES) atomic_size_t finished;
+
+    _Alignas(CACHE_LINE_BYTES) atomic_size_t awake;
+    atomic_bool stopping;
+    pthread_mutex_t lock;
+    pthread_cond_t roused;
+    size_t wake_ups; /* granted and not yet taken; under the lock */
+    size_t max_threads, started;
+    pthread_t threads[MOST_WORKERS];
+};
+
+static void relax(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+/* Returns whether it ran any task. */
+static bool run_tasks(devsym__workers *workers) {
+    size_t done = 0;
+    size_t left = atomic_load_explicit(&workers->unclaimed, memory_order_relaxed);
+    while (left > 0) {
+        if (atomic_compare_exchange_weak(&workers->unclaimed, &left, left - 1)) {
+            workers->task(workers->argument, workers->task_count - left);
+            done++;
+            left = atomic_load_explicit(&workers->unclaimed, memory_order_relaxed);
+        }
+    }
+    if (done > 0) {
+        atomic_fetch_add(&workers->finished, done);
+    }
+    return done > 0;
+}
+
+static void sleep_until_roused(devsym__workers *workers) {
+    pthread_mutex_lock(&workers->lock);
+    atomic_fetch_sub(&workers->awake, 1);
+    while (workers->wake_ups == 0 && !atomic_load(&workers->stopping)) {
+        pthread_cond_wait(&workers->roused, &workers->lock);
+    }
+    workers->wake_ups -= workers->wake_ups > 0;
+    const bool others = workers->wake_ups > 0;
+    pthread_mutex_unlock(&workers->lock);
+    /* Waking a thread costs microseconds, so the caller wakes one and the workers wake the rest. */
+    if (others) {
+        pthread_cond_broadcast(&workers->roused);
+    }
+}
+
+static void *work(void *argument) {
+    devsym__workers *workers = argument;
+    uint64_t idle_since = devsym__now_ns();
+    for (unsigned spins = 1; !atomic_load_explicit(&workers->stopping, memory_order_relaxed);
+         spins++) {
+        if (run_tasks(workers)) {
+            idle_since = devsym__now_ns();
+        } else if (spins % 256 != 0) {
+            relax();
+        } else if (devsym__now_ns() - idle_since < SPIN_NS) {
+            sched_yield();
+        } else {
+            sleep_until_roused(workers);
+            idle_since = devsym__now_ns();
+        }
+    }
+    return NULL;
+}
+
+devsym__workers *devsym__workers_create(size_t max_threads) {
+    devsym__workers *workers = devsym__allocate_aligned(sizeof *workers, CACHE_LINE_BYTES);
+    if (workers) {
+        memset(workers, 0, sizeof *workers);
+        pthread_mutex_init(&workers->lock, NULL);
+        pthread_cond_init(&workers->roused, NULL);
+        workers->max_threads = devsym__min(max_threads, MOST_WORKERS + 1);
+    }
+    return workers;
+}
+
+void devsym__workers_destroy(devsym__workers *workers) {
+    if (!workers) {
+        return;
+    }
+    pthread_mutex_lock(&workers->lock);
+    atomic_store(&workers->stopping, true);
+    pthread_cond_broadcast(&workers->roused);
+    pthread_mutex_unlock(&workers->lock);
+    for (size_t i = 0; i < workers->started; i++) {
+        pthread_join(workers->threads[i], NULL);
+    }
+    pthread_cond_destroy(&workers->roused);
+    pthread_mutex_destroy(&workers->lock);
+    free(workers);
+}
+
+void devsym__workers_rouse(devsym__workers *workers, size_t threads) {
+    if (threads <= 1) {
+        return;
+    }
+    if (workers->max_threads == 0) {
+        workers->max_threads = devsym__min(devsym__usable_cpus(), MOST_DEFAULT_THREADS);
+    }
+    const size_t wanted = devsym__min(threads, workers->max_threads) - 1;
+    if (atomic_load(&workers->awake) >= wanted) {
+        return;
+    }
+    pthread_mutex_lock(&workers->lock);
+    while (atomic_load(&workers->awake) < devsym__min(wanted, workers->started)) {
+        atomic_fetch_add(&workers->awake, 1);
+        workers->wake_ups++;
+    }
+    const bool any_asleep = workers->wake_ups > 0;
+    while (workers->started < wanted &&
+           devsym__thread_start(&workers->threads[workers->started], work, workers)) {
+        atomic_fetch_add(&workers->awake, 1);
+        workers->started++;
+    }
+    pthread_mutex_unlock(&workers->lock);
+    if (any_asleep) {
+        pthread_cond_signal(&workers->roused);
+    }
+}
+
+void devsym__workers_run(devsym__workers *workers, void (*task)(void *, size_t), void *argument,
+                         size_t task_count) {
+    if (task_count == 1) {
+        task(argument, 0);
+        return;
+    }
+    workers->task = task;
+    workers->argument = argument;
+    workers->task_count = task_count;
+    atomic_store(&workers->finished, 0);
+    atomic_store(&workers->unclaimed, task_count);
+    run_tasks(workers);
+    for (unsigned spins = 1; atomic_load(&workers->finished) < task_count; spins++) {
+        if (spins % 1024 == 0) {
+            sched_yield();
+        } else {
+            relax();
+        }
+    }
+}
+
+size_t devsym__workers_started(const devsym__workers *workers) {
+    return workers->started;
+}
