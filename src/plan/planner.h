@@ -1,0 +1,23 @@
+/* What the steps of planning share. Until the last step, regions other than the roots are in
+ * address order, followed by scratch. */
+#ifndef DEVSYM_PLAN_PLANNER_H
+#define DEVSYM_PLAN_PLANNER_H
+
+#include "base/index.h"
+#include "plan/plan.h"
+
+typedef struct {
+    const devsym__trace *trace;
+    devsym__plan *plan;
+    size_t host_region_end; /* where scratch regions start */
+    devsym__index views;    /* address -> link */
+    devsym__index empties;  /* slot of an empty array -> link */
+} devsym__planner;
+
+/* Makes the regions, and gives each link that owns memory its target. */
+devsym_status devsym__merge_ranges(devsym__planner *planner);
+
+/* Gives each view its target and each link its holder. */
+devsym_status devsym__resolve_links(devsym__planner *planner);
+
+#endif

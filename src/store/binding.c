@@ -1,0 +1,129 @@
+#include "store/binding.h"
+
+static void free_storage(devsym__binding_storage *storage) {
+    free(storage->links);
+    free(storage->visits);
+    free(storage->details);
+    free(storage->places);
+    free(storage->reached.items);
+    free(storage);
+}
+
+void devsym__binding_forget_lookup(devsym__binding *binding) {
+    if (binding->lookup) {
+        free(binding->lookup->payloads.items);
+        free(binding->lookup->writable.items);
+        free(binding->lookup->fields.items);
+        free(binding->lookup->root_links.items);
+        free(binding->lookup);
+        binding->lookup = NULL;
+    }
+}
+
+void devsym__binding_drop(devsym__store *store, devsym__binding *binding) {
+    if (!binding->storage) {
+        return;
+    }
+    for (size_t i = 0; i < binding->reached_count; i++) {
+        devsym__drop_payload(store, binding->reached[i]);
+    }
+    if (--binding->storage->users == 0) {
+        free_storage(binding->storage);
+    }
+    devsym__binding_forget_lookup(binding);
+    *binding = (devsym__binding){0};
+}
+
+void devsym__binding_touch(devsym__store *store, devsym__binding *binding) {
+    binding->id = ++store->last_binding_id;
+    devsym__binding_forget_lookup(binding);
+}
+
+static void list_reached(devsym__draft *draft, devsym__store *store,
+                         devsym__payload *const *own_roots, const devsym__binding *const *kept) {
+    const uint64_t reached_by_any = devsym__take_marks(store, draft->count);
+    for (size_t i = 0; kept && i < draft->count; i++) {
+        const devsym__binding *binding = &draft->bindings[i];
+        for (size_t link = 0; link < binding->shape.link_count; link++) {
+            if (binding->places[link].target) {
+                binding->places[link].target->mark = reached_by_any;
+            }
+        }
+    }
+    devsym__payload **next = draft->storage->reached.items;
+    for (size_t i = 0; i < draft->count; i++) {
+        devsym__binding *binding = &draft->bindings[i];
+        const uint64_t reached_by_this = reached_by_any + 1 + i;
+        binding->reached = next;
+        for (size_t link = 0; link < binding->shape.link_count; link++) {
+            devsym__payload *target = binding->places[link].target;
+            if (target && target->mark != reached_by_this && target != own_roots[i]) {
+                target->mark = reached_by_this;
+                *next++ = target;
+            }
+        }
+        /* A kernel may still hold what it unlinked, so that stays until the next upload. */
+        for (size_t old = 0; kept && old < kept[i]->reached_count; old++) {
+            if (kept[i]->reached[old]->mark < reached_by_any) {
+                *next++ = kept[i]->reached[old];
+            }
+        }
+        binding->reached_count = (size_t)(next - binding->reached);
+    }
+}
+
+devsym_status devsym__draft_create(devsym__draft *draft, devsym__store *store, devsym__trace *trace,
+                                   devsym__place *places, devsym__payload *const *own_roots,
+                                   const devsym__binding *const *kept) {
+    *draft = (devsym__draft){.storage = devsym__allocate_zeroed(1, sizeof *draft->storage)};
+    if (!draft->storage) {
+        free(places);
+        return DEVSYM_ERROR_NO_MEMORY;
+    }
+    *draft->storage = (devsym__binding_storage){.links = trace->links.items,
+                                                .visits = trace->visits.items,
+                                                .details = trace->details.items,
+                                                .places = places};
+    trace->links.items = NULL;
+    trace->visits.items = NULL;
+    trace->details.items = NULL;
+
+    size_t most_reached = trace->links.count;
+    for (size_t i = 0; kept && i < trace->roots.count; i++) {
+        most_reached += kept[i]->reached_count;
+    }
+    DEVSYM__TRY(DEVSYM__RESERVE(&draft->storage->reached, most_reached));
+    draft->bindings = devsym__allocate(trace->roots.count, sizeof *draft->bindings);
+    if (!draft->bindings) {
+        return DEVSYM_ERROR_NO_MEMORY;
+    }
+    draft->count = trace->roots.count;
+    for (size_t i = 0; i < draft->count; i++) {
+        const devsym__shape shape = trace->roots.items[i].shape;
+        draft->bindings[i] =
+            (devsym__binding){.shape = shape, .places = places, .storage = draft->storage};
+        places += shape.link_count;
+    }
+    list_reached(draft, store, own_roots, kept);
+    return DEVSYM_OK;
+}
+
+void devsym__draft_commit(devsym__draft *draft, devsym__store *store) {
+    for (size_t i = 0; i < draft->count; i++) {
+        devsym__binding *binding = &draft->bindings[i];
+        binding->id = ++store->last_binding_id;
+        for (size_t payload = 0; payload < binding->reached_count; payload++) {
+            binding->reached[payload]->references++;
+        }
+    }
+    draft->storage->users = draft->count;
+    draft->storage = NULL;
+}
+
+void devsym__draft_destroy(devsym__draft *draft) {
+    if (draft->storage) {
+        free_storage(draft->storage);
+    }
+    free(draft->bindings);
+    *draft = (devsym__draft){0};
+}

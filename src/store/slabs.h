@@ -1,0 +1,46 @@
+/* Device memory in slabs. Small requests share 2 MiB slabs; a larger one gets a slab to itself.
+ * Any part of an allocation may be given back on its own, so payloads that were packed into one
+ * allocation can die one at a time. */
+#ifndef DEVSYM_STORE_SLABS_H
+#define DEVSYM_STORE_SLABS_H
+
+#include "backend/device.h"
+
+typedef struct {
+    uint64_t start, size_bytes;
+} devsym__range;
+
+typedef DEVSYM__VECTOR(devsym__range) devsym__ranges;
+
+typedef struct {
+    uint64_t start, size_bytes, used_bytes;
+    devsym__ranges holes;        /* sorted; empty in a slab that is not shared */
+    uint64_t largest_hole_bytes; /* an upper bound */
+    bool is_closed;              /* being emptied by a trim: takes no new requests */
+} devsym__slab;
+
+typedef struct {
+    devsym__device *device;
+    DEVSYM__VECTOR(devsym__slab) slabs; /* sorted by address */
+    size_t recent;                      /* the slab that the last lookup found */
+    uint64_t reserved_bytes;
+} devsym__slabs;
+
+/* Empty slabs up to this size in all are kept for later uploads. */
+#define DEVSYM__SPARE_SLAB_BYTES (64 * DEVSYM__MIB)
+
+devsym_status devsym__slabs_take(devsym__slabs *slabs, uint64_t size_bytes, uint64_t alignment,
+                                 uint64_t *start);
+
+/* The range is reusable at once, so no work that uses it may still be queued. Cannot fail. */
+void devsym__slabs_give(devsym__slabs *slabs, uint64_t start, uint64_t size_bytes);
+
+/* The slab that holds `address`, which must be in one. */
+devsym__slab *devsym__slab_of(devsym__slabs *slabs, uint64_t address);
+
+/* Frees empty slabs beyond `spare_bytes`. If it frees any, it may wait for running kernels. */
+void devsym__slabs_shrink(devsym__slabs *slabs, uint64_t spare_bytes);
+
+void devsym__slabs_destroy(devsym__slabs *slabs);
+
+#endif

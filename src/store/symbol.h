@@ -1,0 +1,55 @@
+/* A symbol, as the layers below the registry see it. */
+#ifndef DEVSYM_STORE_SYMBOL_H
+#define DEVSYM_STORE_SYMBOL_H
+
+#include "store/binding.h"
+
+typedef struct devsym__symbol {
+    const char *name;
+    const devsym_type *type;
+    const void *context;
+    devsym__payload *root; /* one reference; its `host` is the user's struct */
+    devsym__binding binding;
+    /* The device failed in mid-copy, so its contents are unknown until an upload succeeds. */
+    bool is_stale;
+    /* A range transfer may have moved a count that the binding does not know of yet. */
+    bool may_be_recounted;
+    /* Schedules kept for calls that start with this symbol, by direction and then by whether the
+     * call has other symbols too. The transfer layer owns them. */
+    struct devsym__schedule *schedules[2][2];
+} devsym__symbol;
+
+/* The symbols of one call. Borrowed; never empty. */
+typedef struct {
+    devsym__symbol *const *items;
+    size_t count;
+} devsym__symbols;
+
+static inline bool devsym__is_global(const devsym__payload *root) {
+    return !(root->flags & DEVSYM__PAYLOAD_OWNS_MEMORY);
+}
+
+/* The symbol's host struct with its recorded shape, for a replay or an error. */
+static inline devsym__root devsym__root_of(const devsym__symbol *symbol) {
+    return (devsym__root){.name = symbol->name,
+                          .type = symbol->type,
+                          .context = symbol->context,
+                          .address = symbol->root->host,
+                          .size_bytes = symbol->type->size_bytes,
+                          .may_grow = !devsym__is_global(symbol->root),
+                          .shape = symbol->binding.shape};
+}
+
+/* Sets up a trace of the symbols' host structs. Destroy it whatever the result. */
+devsym_status devsym__trace_symbols(devsym__trace *trace, devsym__symbols symbols,
+                                    uint64_t max_links);
+
+/* Builds `symbol->binding.lookup` if it is missing. */
+devsym_status devsym__build_lookup(devsym__symbol *symbol);
+
+/* The root or payload of the symbol whose host range holds the given one, or NULL. An empty range
+ * may lie just past it. Needs the lookup. */
+devsym__payload *devsym__payload_at(const devsym__symbol *symbol, uint64_t host,
+                                    uint64_t size_bytes);
+
+#endif
