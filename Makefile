@@ -3,7 +3,9 @@
 # make test       the tests (SUITES="a b" for tests/test_a.c and tests/test_b.c only)
 # make bench      the benchmarks; needs a GPU
 # make lint       formatting and static checks
-# make install    into $(DESTDIR)$(PREFIX)
+# make check      headers, examples in the docs, installs, and the binary interface
+# make install    into $(DESTDIR)$(PREFIX) (make uninstall undoes it)
+# make dist       a source tarball, in $(BUILD)
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
@@ -16,6 +18,7 @@ include mk/tests.mk
 include mk/bench.mk
 include mk/lint.mk
 include mk/install.mk
+include mk/checks.mk
 
 .PHONY: clean
 clean:

@@ -1,12 +1,15 @@
 PREFIX ?= /usr/local
-INSTALL_ROOT = $(DESTDIR)$(abspath $(PREFIX))
+DIST_NAME := devsym-$(VERSION)
 
-.PHONY: install
+.PHONY: install uninstall dist
 install: all
-	install -d "$(INSTALL_ROOT)/include/devsym" "$(INSTALL_ROOT)/lib/pkgconfig"
-	install -m 644 include/devsym/*.h "$(INSTALL_ROOT)/include/devsym"
-	install -m 644 $(STATIC_LIBRARY) $(SHARED_LIBRARY) "$(INSTALL_ROOT)/lib"
-	ln -sf libdevsym.so.$(VERSION) "$(INSTALL_ROOT)/lib/libdevsym.so.$(VERSION_MAJOR)"
-	ln -sf libdevsym.so.$(VERSION) "$(INSTALL_ROOT)/lib/libdevsym.so"
-	sed -e 's|@PREFIX@|$(abspath $(PREFIX))|' -e 's|@VERSION@|$(VERSION)|' mk/devsym.pc.in \
-	    >"$(INSTALL_ROOT)/lib/pkgconfig/devsym.pc"
+install uninstall:
+	$(Q)scripts/install.sh $@ "$(DESTDIR)" "$(PREFIX)" $(VERSION) $(BUILD)/lib
+
+# The last commit, so that a release holds nothing stray and is the same wherever it is made.
+dist:
+	@test -e .git || { echo "make dist packs the last commit, so it needs a git clone"; exit 1; }
+	@git diff --quiet HEAD || echo "Changes that are not committed are left out."
+	@mkdir -p $(BUILD)
+	$(Q)git archive --prefix=$(DIST_NAME)/ -o $(BUILD)/$(DIST_NAME).tar.gz HEAD
+	@echo "wrote $(BUILD)/$(DIST_NAME).tar.gz"

@@ -1,0 +1,55 @@
+#!/bin/sh
+# Installs devsym, or removes what an install of this version put there. The Makefile calls it.
+# Usage: install.sh install|uninstall DESTDIR PREFIX VERSION FOLDER_OF_THE_BUILT_LIBRARIES
+set -eu
+action=$1 destdir=$2 prefix=$3 version=$4 built=$5
+# Not every shell expands the tilde in `make PREFIX=~/x`.
+# shellcheck disable=SC2088
+case $prefix in "~" | "~/"*) prefix=$HOME${prefix#?} ;; esac
+prefix=$(realpath --canonicalize-missing --no-symlinks "${prefix:-/}")
+root=$destdir$prefix
+major=${version%%.*}
+
+# Each of these makes the file $2 from $1.
+copy() {
+    install -m 644 "$1" "$2"
+}
+
+link() {
+    ln -sf "$1" "$2"
+}
+
+fill_in() {
+    # Escaped twice: for pkg-config, and then for sed.
+    escaped=$(printf '%s\n' "$prefix" | sed -e 's/[ #&|\\]/\\&/g' -e 's/[&|\\]/\\&/g')
+    sed -e "s|@PREFIX@|$escaped|" -e "s|@VERSION@|$version|" -e "s|@MAJOR@|$major|" "$1" >"$2"
+    chmod 644 "$2"
+}
+
+# provide METHOD SOURCE PATH
+provide() {
+    if [ "$action" = install ]; then
+        (umask 022 && mkdir -p "$(dirname "$root/$3")")
+        "$1" "$2" "$root/$3"
+    else
+        rm -f "$root/$3"
+    fi
+}
+
+for header in include/devsym/*; do
+    provide copy "$header" "$header"
+done
+provide copy "$built/libdevsym.a" lib/libdevsym.a
+provide copy "$built/libdevsym.so.$version" "lib/libdevsym.so.$version"
+provide link "libdevsym.so.$version" "lib/libdevsym.so.$major"
+provide link "libdevsym.so.$version" lib/libdevsym.so
+provide fill_in mk/devsym.pc.in lib/pkgconfig/devsym.pc
+provide fill_in mk/devsym-config.cmake.in lib/cmake/devsym/devsym-config.cmake
+provide fill_in mk/devsym-config-version.cmake.in lib/cmake/devsym/devsym-config-version.cmake
+
+if [ "$action" = uninstall ]; then
+    for folder in "$root/include/devsym" "$root/lib/cmake/devsym"; do
+        [ ! -d "$folder" ] || rmdir --ignore-fail-on-non-empty "$folder"
+    done
+fi
+echo "${action}ed devsym $version in $root"
