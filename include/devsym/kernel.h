@@ -74,14 +74,16 @@ static inline int devsym__take_error(cudaError_t error) {
 }
 
 /* Only the runtime that this file is linked with can resolve its symbols, so the calls live here.
- */
-#define DEVSYM__ACCESSORS(variable, id)                                                         \
-    static int id##_locate(void **address) {                                                    \
-        return devsym__take_error(cudaGetSymbolAddress(address, variable));                     \
-    }                                                                                           \
-    static int id##_write(size_t offset, const void *source, size_t size_bytes, void *stream) { \
-        return devsym__take_error(cudaMemcpyToSymbolAsync(                                      \
-            variable, source, size_bytes, offset, cudaMemcpyDefault, (cudaStream_t)stream));    \
+ * The parameters have reserved names, so that none hides the user's variable. */
+#define DEVSYM__ACCESSORS(variable, id)                                                           \
+    static int id##_locate(void **devsym__address) {                                              \
+        return devsym__take_error(cudaGetSymbolAddress(devsym__address, variable));               \
+    }                                                                                             \
+    static int id##_write(size_t devsym__offset, const void *devsym__source,                      \
+                          size_t devsym__size_bytes, void *devsym__stream) {                      \
+        return devsym__take_error(                                                                \
+            cudaMemcpyToSymbolAsync(variable, devsym__source, devsym__size_bytes, devsym__offset, \
+                                    cudaMemcpyDefault, (cudaStream_t)devsym__stream));            \
     }
 #define DEVSYM__ACCESS(id) DEVSYM_BACKEND_CUDA, id##_locate, id##_write
 
@@ -106,10 +108,10 @@ static inline void devsym__launch(Count count, Arguments... arguments) {
 #else
 #define DEVSYM__DEVICE
 #define DEVSYM__CONSTANT
-#define DEVSYM__ACCESSORS(variable, id)      \
-    static int id##_locate(void **address) { \
-        *address = (void *)&variable;        \
-        return 0;                            \
+#define DEVSYM__ACCESSORS(variable, id)              \
+    static int id##_locate(void **devsym__address) { \
+        *devsym__address = (void *)&variable;        \
+        return 0;                                    \
     }
 #define DEVSYM__ACCESS(id) DEVSYM_BACKEND_HOST, id##_locate, 0
 
