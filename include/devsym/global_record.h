@@ -22,6 +22,8 @@ typedef struct devsym__global {
     int (*locate)(void **address);
     int (*write)(size_t offset, const void *source, size_t size_bytes, void *stream);
     struct devsym__global *previous, *next; /* the library's */
+    /* The description as the kernels' file was compiled with it. It, or its result, may be NULL. */
+    const devsym_type *(*own_type)(void);
 } devsym__global;
 
 DEVSYM_API void devsym__link_global(devsym__global *record);

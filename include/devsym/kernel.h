@@ -130,16 +130,17 @@ static inline void devsym__launch(Count count, Arguments... arguments) {
 /* The constructor may run before CUDA has registered the variable, so it only links the record.
  * The declaration at the end takes the user's semicolon, and refuses a variable of another size. */
 #define DEVSYM__RECORD(T, variable, flags, id) DEVSYM__RECORD_NOW(T, variable, flags, id)
-#define DEVSYM__RECORD_NOW(T, variable, flags, id)                                       \
-    DEVSYM__ACCESSORS(variable, id)                                                      \
-    static devsym__global id = {sizeof(devsym__global), #variable, #T, sizeof(T), flags, \
-                                DEVSYM__ACCESS(id),     0,         0};                   \
-    __attribute__((constructor(101))) static void id##_link(void) {                      \
-        devsym__link_global(&id);                                                        \
-    }                                                                                    \
-    __attribute__((destructor(101))) static void id##_unlink(void) {                     \
-        devsym__unlink_global(&id);                                                      \
-    }                                                                                    \
+#define DEVSYM__RECORD_NOW(T, variable, flags, id)                                          \
+    DEVSYM__ACCESSORS(variable, id)                                                         \
+    DEVSYM__OWN_TYPE(T, id##_own_type)                                                      \
+    static devsym__global id = {sizeof(devsym__global), #variable, #T, sizeof(T),    flags, \
+                                DEVSYM__ACCESS(id),     0,         0,  id##_own_type};      \
+    __attribute__((constructor(101))) static void id##_link(void) {                         \
+        devsym__link_global(&id);                                                           \
+    }                                                                                       \
+    __attribute__((destructor(101))) static void id##_unlink(void) {                        \
+        devsym__unlink_global(&id);                                                         \
+    }                                                                                       \
     typedef char id##_has_the_size_of_its_type[sizeof(variable) == sizeof(T) ? 1 : -1]
 
 #endif
