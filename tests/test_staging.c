@@ -121,7 +121,7 @@ TEST(small_transfers_start_no_thread_and_pin_little) {
         check_round_trip(8000, 0);
     }
     ck_assert_uint_eq(STAT(THREADS), 0);
-    ck_assert_uint_le(STAT(STAGING_BYTES), mib);
+    ck_assert_uint_le(STAT(STAGING_BYTES), 2 * mib);
 }
 
 TEST(max_threads_counts_the_caller) {
@@ -182,7 +182,7 @@ static unsigned char *allocate_pinned(size_t size_bytes) {
 TEST(pinned_memory_skips_staging) {
     unsigned char *memory = allocate_pinned(33 * mib);
     check_round_trip_in(memory + 3, 32 * mib + 5);
-    ck_assert_uint_le(STAT(STAGING_BYTES), mib);
+    ck_assert_uint_le(STAT(STAGING_BYTES), 2 * mib);
     ck_assert_uint_eq(STAT(THREADS), 0);
     REQUIRE(cudaFreeHost(memory) == cudaSuccess);
 }

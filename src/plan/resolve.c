@@ -93,9 +93,7 @@ static devsym_status find_holder(const devsym__planner *planner, size_t own, siz
     const devsym__region *regions = planner->plan->regions;
     const bool is_flexible = link->kind == DEVSYM__KIND_FLEXIBLE;
     const uint64_t start = link->slot - is_flexible;
-    const uint64_t size_bytes = is_flexible                 ? 1
-                                : devsym__is_embedded(link) ? link->site->element_bytes
-                                                            : sizeof(void *);
+    const uint64_t size_bytes = devsym__field_bytes(link);
     if (holds(&regions[*holder], start, size_bytes)) {
         return DEVSYM_OK;
     }

@@ -18,6 +18,8 @@ static devsym_status choose_roots(devsym__reservation *self, devsym__store *stor
         }
         DEVSYM__TRY(devsym__create_root(store, region->start, region->size_bytes, region->alignment,
                                         0, &self->roots[i]));
+        /* Its flexible member may be an output, or have room above its count. */
+        self->roots[i]->flags |= DEVSYM__PAYLOAD_PARTLY_SENT;
         DEVSYM__TRY(DEVSYM__PUSH(&self->prelude,
                                  (devsym__move){self->roots[i]->device, 0, region->size_bytes}));
     }
@@ -160,7 +162,7 @@ void devsym__reservation_commit(devsym__reservation *self, devsym__store *store,
             symbol->root->set->symbol = symbol;
         }
         devsym__forget_opaque_fields(symbol->root);
-        symbol->may_be_recounted = false;
+        symbol->may_be_recounted = symbol->is_stale = false;
     }
 }
 

@@ -1,5 +1,20 @@
 #include "store/symbol.h"
 
+devsym_status devsym__check_state(const devsym__symbol *symbol, bool needs_contents) {
+    const char *obstacle = NULL;
+    if (symbol->is_unloaded) {
+        obstacle = "the code that defines its global was unloaded; release it";
+    } else if (symbol->awaits_delivery) {
+        obstacle = "a download is pending; call devsym_wait on its stream first";
+    } else if (needs_contents && symbol->is_stale) {
+        obstacle = "it is stale, because the device failed during a transfer; upload it again";
+    } else if (needs_contents && !symbol->binding.id) {
+        obstacle = "it has not been uploaded; upload it first";
+    }
+    return obstacle ? devsym__blame(DEVSYM__FAIL(DEVSYM_ERROR_STATE, "%s", obstacle), symbol->name)
+                    : DEVSYM_OK;
+}
+
 devsym_status devsym__trace_symbols(devsym__trace *trace, devsym__symbols symbols,
                                     uint64_t max_links) {
     *trace = (devsym__trace){.max_links = max_links};
@@ -7,23 +22,6 @@ devsym_status devsym__trace_symbols(devsym__trace *trace, devsym__symbols symbol
     for (size_t i = 0; i < symbols.count; i++) {
         trace->roots.items[i] = devsym__root_of(symbols.items[i]);
     }
-    return DEVSYM_OK;
-}
-
-/* Sorts start -> size entries and joins those that overlap or touch. */
-static devsym_status join_ranges(devsym__index *ranges) {
-    DEVSYM__TRY(DEVSYM__SORT(ranges));
-    size_t kept = 0;
-    for (size_t i = 0; i < ranges->count; i++) {
-        const devsym__entry range = ranges->items[i];
-        devsym__entry *last = kept ? &ranges->items[kept - 1] : NULL;
-        if (last && range.key <= last->key + last->value) {
-            last->value = devsym__max(last->value, range.key + range.value - last->key);
-        } else {
-            ranges->items[kept++] = range;
-        }
-    }
-    ranges->count = kept;
     return DEVSYM_OK;
 }
 
@@ -64,8 +62,8 @@ static devsym_status fill_lookup(devsym__lookup *lookup, const devsym__symbol *s
         DEVSYM__TRY(index_link(lookup, symbol, i));
     }
     DEVSYM__TRY(DEVSYM__SORT(&lookup->payloads));
-    DEVSYM__TRY(join_ranges(&lookup->writable));
-    return join_ranges(&lookup->fields);
+    DEVSYM__TRY(devsym__join_ranges(&lookup->writable));
+    return devsym__join_ranges(&lookup->fields);
 }
 
 devsym_status devsym__build_lookup(devsym__symbol *symbol) {

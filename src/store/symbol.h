@@ -14,12 +14,18 @@ typedef struct devsym__symbol {
     bool is_stale;
     /* A range transfer may have moved a count that the binding does not know of yet. */
     bool may_be_recounted;
+    bool awaits_delivery; /* an asynchronous download has not been waited for */
+    /* The code that defined its global was unloaded. Set by any thread. */
+    _Atomic bool is_unloaded;
+    /* One for its name, and one for each pending call that needs it. */
+    uint32_t holds;
+    uint64_t last_ticket; /* of the last asynchronous call on it, which may be over */
     /* Schedules kept for calls that start with this symbol, by direction and then by whether the
      * call has other symbols too. The transfer layer owns them. */
     struct devsym__schedule *schedules[2][2];
 } devsym__symbol;
 
-/* The symbols of one call. Borrowed; never empty. */
+/* The symbols of one call. Borrowed. Below the registry, never empty. */
 typedef struct {
     devsym__symbol *const *items;
     size_t count;
@@ -39,6 +45,9 @@ static inline devsym__root devsym__root_of(const devsym__symbol *symbol) {
                           .may_grow = !devsym__is_global(symbol->root),
                           .shape = symbol->binding.shape};
 }
+
+/* Fails unless the symbol may be written on the device now or, with `needs_contents`, read. */
+devsym_status devsym__check_state(const devsym__symbol *symbol, bool needs_contents);
 
 /* Sets up a trace of the symbols' host structs. Destroy it whatever the result. */
 devsym_status devsym__trace_symbols(devsym__trace *trace, devsym__symbols symbols,

@@ -19,15 +19,9 @@ static bool string_matches(const devsym__link *link, uint64_t field) {
     return !text || (int64_t)strnlen(text, (size_t)link->count) == link->count - 1;
 }
 
-static bool count_matches(player *self, const devsym__link *link, uint64_t field,
-                          const devsym__extent *extent) {
-    if (link->kind == DEVSYM__KIND_STRING) {
-        return string_matches(link, field);
-    }
-    return link->count == extent->count ||
-           (self->options.recount &&
-            self->options.recount(self->options.recount_argument,
-                                  (uint32_t)(link - self->shape->links), extent->count));
+static bool count_matches(const devsym__link *link, uint64_t field, const devsym__extent *extent) {
+    return link->kind == DEVSYM__KIND_STRING ? string_matches(link, field)
+                                             : link->count == extent->count;
 }
 
 /* The statements that need more than a comparison of words. */
@@ -37,7 +31,7 @@ static int play_in_full(player *self, const devsym__link *link, uint64_t field,
     if ((link->flags & DEVSYM__LINK_OPTIONS) != extent->options ||
         (has_detail && (self->shape->details[link->detail].first != extent->first ||
                         self->shape->details[link->detail].capacity != extent->capacity)) ||
-        !count_matches(self, link, field, extent)) {
+        !count_matches(link, field, extent)) {
         return self->stopped = true;
     }
     self->next++;

@@ -13,9 +13,6 @@ typedef struct {
     uint64_t base;
     /* If not 0, the shape counts as matched after this many links. */
     uint32_t enough_links;
-    /* If set, it may accept a changed count by writing it to the link. */
-    bool (*recount)(void *argument, uint32_t index, int64_t count);
-    void *recount_argument;
 } devsym__replay_options;
 
 enum {

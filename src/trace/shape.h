@@ -73,6 +73,13 @@ static inline uint64_t devsym__opaque_bytes(const devsym__link *link) {
                                                   : 0;
 }
 
+/* The size of the field. A flexible member is placed by the last byte before it. */
+static inline uint64_t devsym__field_bytes(const devsym__link *link) {
+    return link->kind == DEVSYM__KIND_FLEXIBLE ? 1
+           : devsym__is_embedded(link)         ? link->site->element_bytes
+                                               : sizeof(void *);
+}
+
 /* Bytes from the pointer to the first element, modulo 2^64. */
 static inline uint64_t devsym__lead_bytes(const devsym__detail *details, const devsym__link *link) {
     return link->flags & DEVSYM__OPTION_FIRST

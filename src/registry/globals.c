@@ -1,0 +1,210 @@
+#include "registry/globals.h"
+
+#include "base/hash.h"
+#include "registry/nearest.h"
+
+#include <pthread.h>
+#include <utlist.h>
+
+typedef struct {
+    const devsym__global *global;
+    bool is_ambiguous;
+    UT_hash_handle hh;
+} definition;
+
+typedef struct {
+    uint64_t context, address;
+} location;
+
+typedef struct {
+    location key;
+    const devsym__engine *engine;
+    const devsym__global *global;
+    devsym__symbol *symbol;
+    UT_hash_handle hh;
+} claim;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static devsym__global *linked;
+static claim *claims;
+
+/* An index of one back end's globals by name. Constructors must not allocate, so it is built by the
+ * first search after a change. */
+static struct {
+    definition *storage, *by_name;
+    devsym_backend backend;
+} catalogue;
+
+static void forget_catalogue(void) {
+    HASH_CLEAR(hh, catalogue.by_name);
+    free(catalogue.storage);
+    catalogue.storage = NULL;
+}
+
+void devsym__link_global(devsym__global *record) {
+    pthread_mutex_lock(&lock);
+    DL_APPEND2(linked, record, previous, next);
+    forget_catalogue();
+    pthread_mutex_unlock(&lock);
+}
+
+void devsym__unlink_global(devsym__global *record) {
+    pthread_mutex_lock(&lock);
+    DL_DELETE2(linked, record, previous, next);
+    forget_catalogue();
+    for (claim *held = claims, *next; held; held = next) {
+        next = held->hh.next;
+        if (held->global == record) {
+            held->symbol->is_unloaded = true;
+            HASH_DEL(claims, held); // NOLINT(clang-analyzer-unix.Malloc): uthash unlinks it
+            free(held);
+        }
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+devsym_backend devsym__default_backend(void) {
+    pthread_mutex_lock(&lock);
+    bool are_all_host = linked != NULL;
+    for (const devsym__global *global = linked; global && are_all_host; global = global->next) {
+        are_all_host = global->backend == DEVSYM_BACKEND_HOST;
+    }
+    pthread_mutex_unlock(&lock);
+    return are_all_host ? DEVSYM_BACKEND_HOST : DEVSYM_BACKEND_CUDA;
+}
+
+static devsym_status build_catalogue(devsym_backend backend) {
+    forget_catalogue();
+    size_t count = 0;
+    for (const devsym__global *global = linked; global; global = global->next) {
+        count++;
+    }
+    catalogue.storage = count ? devsym__allocate_zeroed(count, sizeof *catalogue.storage) : NULL;
+    catalogue.backend = backend;
+    if (count && !catalogue.storage) {
+        return DEVSYM_ERROR_NO_MEMORY;
+    }
+    definition *next = catalogue.storage;
+    for (const devsym__global *global = linked; global; global = global->next) {
+        definition *earlier = NULL;
+        HASH_FIND_STR(catalogue.by_name, global->name, earlier);
+        if (global->backend != backend) {
+            continue;
+        }
+        if (earlier) {
+            earlier->is_ambiguous = true;
+            continue;
+        }
+        next->global = global;
+        HASH_ADD_KEYPTR(hh, catalogue.by_name, global->name, strlen(global->name), next);
+        if (!next++->hh.tbl) {
+            forget_catalogue();
+            return DEVSYM_ERROR_NO_MEMORY;
+        }
+    }
+    return DEVSYM_OK;
+}
+
+static devsym_status refuse_unknown(const char *name, devsym_backend backend) {
+    devsym__guess guess = {.typed = name};
+    for (const devsym__global *global = linked; global; global = global->next) {
+        if (global->backend == backend) {
+            devsym__consider(&guess, global->name);
+        } else if (strcmp(global->name, name) == 0) {
+            return DEVSYM__FAIL(DEVSYM_ERROR_NOT_FOUND,
+                                "this global was compiled for the %s back end, and the registry "
+                                "uses the other",
+                                backend == DEVSYM_BACKEND_HOST ? "CUDA" : "host");
+        }
+    }
+    devsym__set_unknown_name(&guess, guess.nearest
+                                         ? "the program has no DEVSYM_GLOBAL of this name"
+                                         : "the program has no DEVSYM_GLOBAL at all; check that "
+                                           "the file that defines it is linked in");
+    return DEVSYM_ERROR_NOT_FOUND;
+}
+
+static devsym_status find_global(const char *name, devsym_backend backend,
+                                 const devsym__global **global) {
+    if (!catalogue.storage || catalogue.backend != backend) {
+        DEVSYM__TRY(build_catalogue(backend));
+    }
+    definition *found = NULL;
+    HASH_FIND_STR(catalogue.by_name, name, found);
+    if (!found) {
+        return refuse_unknown(name, backend);
+    }
+    if (found->is_ambiguous) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_EXISTS,
+                            "several files define a global of this name; rename one, or define it "
+                            "once and use DEVSYM_EXTERN with -rdc=true");
+    }
+    *global = found->global;
+    return DEVSYM_OK;
+}
+
+devsym_status devsym__find_global(const char *name, devsym_backend backend,
+                                  const devsym__global **global) {
+    pthread_mutex_lock(&lock);
+    const devsym_status status = find_global(name, backend, global);
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+static claim *find_claim(const location *key) {
+    claim *held = NULL;
+    HASH_FIND(hh, claims, key, sizeof *key, held); // NOLINT(clang-analyzer-core.*): no padding
+    return held;
+}
+
+static devsym_status claim_global(const devsym__engine *engine, devsym__symbol *symbol) {
+    const location key = {engine->device.identity, symbol->root->device};
+    claim *held = find_claim(&key);
+    if (held && held->engine != engine) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_EXISTS,
+                            "this global belongs to another registry in the same context; release "
+                            "it there first (after devsym_release_async, call devsym_wait)");
+    }
+    if (held && held->symbol->root->set->symbol) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_EXISTS, "this global is already registered as \"%s\"",
+                            held->symbol->name);
+    }
+    if (held) {
+        symbol->last_ticket = held->symbol->last_ticket;
+    } else {
+        held = devsym__allocate_zeroed(1, sizeof *held);
+        if (!held) {
+            return DEVSYM_ERROR_NO_MEMORY;
+        }
+        held->key = key;
+        HASH_ADD(hh, claims, key, sizeof key, held); // NOLINT(clang-analyzer-core.*): no padding
+        if (!held->hh.tbl) {
+            free(held);
+            return DEVSYM_ERROR_NO_MEMORY;
+        }
+    }
+    held->engine = engine;
+    held->global = symbol->root->set->global;
+    held->symbol = symbol;
+    return DEVSYM_OK;
+}
+
+devsym_status devsym__claim_global(const devsym__engine *engine, devsym__symbol *symbol) {
+    pthread_mutex_lock(&lock);
+    const devsym_status status = claim_global(engine, symbol);
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+void devsym__unclaim_global(const devsym__engine *engine, const devsym__symbol *symbol) {
+    if (!devsym__is_global(symbol->root)) {
+        return;
+    }
+    pthread_mutex_lock(&lock);
+    claim *held = find_claim(&(location){engine->device.identity, symbol->root->device});
+    if (held && held->symbol == symbol) {
+        HASH_DEL(claims, held);
+        free(held);
+    }
+    pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,217 @@
+/* The table of names: registering and looking up. */
+#include "registry/globals.h"
+#include "registry/nearest.h"
+#include "registry/registry.h"
+
+static devsym__named *look_up(const devsym_registry *registry, const char *name) {
+    const size_t length = strnlen(name, DEVSYM__MAX_NAME_BYTES + 1);
+    devsym__named *named = NULL;
+    HASH_FIND(hh, registry->names, name, length, named);
+    return named;
+}
+
+devsym_status devsym__find(devsym_registry *registry, const char *name, devsym__symbol **symbol) {
+    DEVSYM__TRY(DEVSYM__REQUIRE(name));
+    devsym__named *named = look_up(registry, name);
+    if (named) {
+        *symbol = &named->symbol;
+        return DEVSYM_OK;
+    }
+    devsym__guess guess = {.typed = name};
+    for (named = registry->names; named; named = named->hh.next) {
+        devsym__consider(&guess, named->name);
+    }
+    devsym__set_unknown_name(&guess,
+                             "no symbol of this name is registered (it never was, or it has "
+                             "been released)");
+    return DEVSYM_ERROR_NOT_FOUND;
+}
+
+static devsym_status select_all(devsym_registry *registry, devsym__symbols *symbols) {
+    devsym__symbol_vector *all = &registry->all;
+    if (all->count == 0) {
+        DEVSYM__TRY(DEVSYM__RESERVE(all, HASH_COUNT(registry->names)));
+        for (devsym__named *named = registry->names; named; named = named->hh.next) {
+            all->items[all->count++] = &named->symbol;
+        }
+    }
+    *symbols = (devsym__symbols){all->items, all->count};
+    return DEVSYM_OK;
+}
+
+devsym_status devsym__select(devsym_registry *registry, const char *const *names, size_t count,
+                             devsym__symbols *symbols) {
+    if (!names) {
+        return count == 0 ? select_all(registry, symbols) : DEVSYM__REQUIRE(names);
+    }
+    devsym__symbol_vector *selection = &registry->selection;
+    const uint64_t number = ++registry->selection_count;
+    selection->count = 0;
+    for (size_t i = 0; i < count; i++) {
+        devsym__symbol *symbol = NULL;
+        if (!names[i] && count > 1) {
+            return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT, "`names[%zu]` is NULL", i);
+        }
+        DEVSYM__TRY(devsym__find(registry, names[i], &symbol));
+        devsym__named *named = (devsym__named *)symbol;
+        if (named->selected_in == number) {
+            return devsym__blame(DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT, "it is in the list twice"),
+                                 named->name);
+        }
+        named->selected_in = number;
+        DEVSYM__TRY(DEVSYM__PUSH(selection, symbol));
+    }
+    *symbols = (devsym__symbols){selection->items, selection->count};
+    return DEVSYM_OK;
+}
+
+static devsym_status check_newcomer(const devsym_registry *registry, const char *name,
+                                    const devsym_type *type, const void *host) {
+    DEVSYM__TRY(DEVSYM__REQUIRE(name));
+    DEVSYM__TRY(DEVSYM__REQUIRE(type));
+    DEVSYM__TRY(DEVSYM__REQUIRE(host));
+    if (name[0] == '\0') {
+        return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT, "the name is empty");
+    }
+    if (strnlen(name, DEVSYM__MAX_NAME_BYTES + 1) > DEVSYM__MAX_NAME_BYTES) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_LIMIT, "the name is longer than the limit of %d bytes",
+                            DEVSYM__MAX_NAME_BYTES);
+    }
+    if (type->struct_bytes < offsetof(devsym_type, describe) + sizeof type->describe ||
+        !type->name || !type->describe || type->size_bytes == 0 || type->alignment == 0 ||
+        (type->alignment & (type->alignment - 1))) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT,
+                            "`type` must come from DEVSYM_TYPE_OF, of a struct that is not empty");
+    }
+    if (type->alignment > DEVSYM__MAX_ALIGNMENT) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_LIMIT, "%s is aligned to %zu bytes; the limit is %d",
+                            type->name, type->alignment, DEVSYM__MAX_ALIGNMENT);
+    }
+    if ((uint64_t)host % type->alignment != 0) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT,
+                            "`host` is not aligned to %zu bytes, as %s needs", type->alignment,
+                            type->name);
+    }
+    if (look_up(registry, name)) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_EXISTS,
+                            "this name is already registered; to share it, use devsym_retain");
+    }
+    if (HASH_COUNT(registry->names) >= DEVSYM__MAX_SYMBOLS) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_LIMIT, "the registry is at its limit of %d symbols",
+                            DEVSYM__MAX_SYMBOLS);
+    }
+    return DEVSYM_OK;
+}
+
+static devsym_status locate(devsym__device *device, const devsym__global *global,
+                            const devsym_type *type, uint64_t *address) {
+    if (strcmp(global->type_name, type->name) != 0) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_TYPE, "the global's type is %s, not %s", global->type_name,
+                            type->name);
+    }
+    if (global->size_bytes != type->size_bytes) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_TYPE,
+                            "the size of %s is %zu bytes here and %zu in the global's file; build "
+                            "both from the same header, with the same flags",
+                            type->name, type->size_bytes, global->size_bytes);
+    }
+    return devsym__device_locate(device, global, address);
+}
+
+static devsym_status publish(devsym_registry *registry, devsym__named *named) {
+    HASH_ADD_KEYPTR(hh, registry->names, named->name, strlen(named->name), named);
+    if (!named->hh.tbl) {
+        return DEVSYM_ERROR_NO_MEMORY;
+    }
+    registry->all.count = 0;
+    const devsym_status status = named->symbol.root->set->global
+                                     ? devsym__claim_global(&registry->engine, &named->symbol)
+                                     : DEVSYM_OK;
+    if (status != DEVSYM_OK) {
+        devsym__remove_name(registry, &named->symbol);
+    }
+    return status;
+}
+
+devsym_status devsym__add_symbol(devsym_registry *registry, const char *name,
+                                 const devsym_type *type, void *host,
+                                 const devsym__global *global) {
+    devsym__engine *engine = &registry->engine;
+    uint64_t address = 0;
+    DEVSYM__TRY(check_newcomer(registry, name, type, host));
+    DEVSYM__TRY(global ? locate(&engine->device, global, type, &address) : DEVSYM_OK);
+    devsym__named *named = devsym__allocate_zeroed(1, sizeof *named + strlen(name) + 1);
+    if (!named) {
+        return DEVSYM_ERROR_NO_MEMORY;
+    }
+    devsym__symbol *symbol = &named->symbol;
+    devsym_status status = devsym__create_root(&engine->store, (uint64_t)host, type->size_bytes,
+                                               type->alignment, address, &symbol->root);
+    if (status != DEVSYM_OK) {
+        free(named);
+        return status;
+    }
+    memcpy(named->name, name, strlen(name) + 1);
+    named->references = 1;
+    symbol->name = named->name;
+    symbol->type = type;
+    symbol->holds = 1;
+    symbol->root->set->global = global;
+    symbol->root->set->symbol = symbol;
+    status = publish(registry, named);
+    if (status != DEVSYM_OK) {
+        devsym__let_go(engine, symbol);
+    }
+    return status;
+}
+
+void devsym__remove_name(devsym_registry *registry, devsym__symbol *symbol) {
+    devsym__named *named = (devsym__named *)symbol;
+    HASH_DEL(registry->names, named); // NOLINT(clang-analyzer-core.NullDereference): it is there
+    registry->all.count = 0;
+    symbol->root->set->symbol = NULL;
+}
+
+static devsym_status register_global(devsym_registry *registry, const char *name,
+                                     const devsym_type *type, void *host) {
+    const devsym__global *global = NULL;
+    DEVSYM__TRY(check_newcomer(registry, name, type, host));
+    DEVSYM__TRY(devsym__find_global(name, registry->engine.device.backend->id, &global));
+    return devsym__add_symbol(registry, name, type, host, global);
+}
+
+devsym_status devsym_register(devsym_registry *registry, const char *name, const devsym_type *type,
+                              void *host) {
+    devsym__call call;
+    devsym_status status = devsym__begin(&call, registry);
+    if (status == DEVSYM_OK) {
+        status = register_global(registry, name, type, host);
+    }
+    return devsym__end(&call, status, "register", name);
+}
+
+devsym_status devsym_register_object(devsym_registry *registry, const char *name,
+                                     const devsym_type *type, void *host) {
+    devsym__call call;
+    devsym_status status = devsym__begin(&call, registry);
+    if (status == DEVSYM_OK) {
+        status = devsym__add_symbol(registry, name, type, host, NULL);
+    }
+    return devsym__end(&call, status, "register", name);
+}
+
+devsym_status devsym__begin_on(devsym__call *call, devsym_registry *registry, const char *name,
+                               devsym__symbol **symbol) {
+    DEVSYM__TRY(devsym__begin(call, registry));
+    return devsym__find(registry, name, symbol);
+}
+
+devsym_status devsym_set_context(devsym_registry *registry, const char *name, const void *context) {
+    devsym__call call;
+    devsym__symbol *symbol = NULL;
+    const devsym_status status = devsym__begin_on(&call, registry, name, &symbol);
+    if (status == DEVSYM_OK) {
+        symbol->context = context;
+    }
+    return devsym__end(&call, status, "set_context", name);
+}

@@ -1,0 +1,172 @@
+/* Retaining and releasing symbols, and giving memory back. */
+#include "registry/globals.h"
+#include "registry/registry.h"
+
+/* The symbols whose last reference a call drops. */
+typedef struct {
+    devsym__pending pending;
+    devsym__symbol_vector dying;
+} pending_release;
+
+static uint64_t *references_of(devsym__symbol *symbol) {
+    return &((devsym__named *)symbol)->references;
+}
+
+static void bury(devsym__engine *engine, const devsym__symbol_vector *dying) {
+    for (size_t i = 0; i < dying->count; i++) {
+        devsym__unclaim_global(engine, dying->items[i]);
+        devsym__let_go(engine, dying->items[i]);
+    }
+}
+
+static void dispose_release(devsym__engine *engine, devsym__pending *pending) {
+    pending_release *release = (pending_release *)pending;
+    bury(engine, &release->dying);
+    free(release->dying.items);
+}
+
+static devsym_status wait_for_device(devsym__engine *engine) {
+    DEVSYM__TRY(devsym__refuse_capture(engine, NULL));
+    DEVSYM__TRY(engine->device.backend->synchronize());
+    devsym__retire_finished(engine);
+    return DEVSYM_OK;
+}
+
+static void drop_references(devsym_registry *registry, devsym__symbols symbols) {
+    for (size_t i = 0; i < symbols.count; i++) {
+        if (--*references_of(symbols.items[i]) == 0) {
+            devsym__remove_name(registry, symbols.items[i]);
+        }
+    }
+}
+
+static devsym_status release_now(devsym_registry *registry, devsym__symbols symbols,
+                                 const devsym__symbol_vector *dying) {
+    devsym__engine *engine = &registry->engine;
+    DEVSYM__TRY(wait_for_device(engine));
+    DEVSYM__TRY(devsym__zero_roots(engine, (devsym__symbols){dying->items, dying->count}, NULL));
+    drop_references(registry, symbols);
+    bury(engine, dying);
+    devsym__slabs_shrink(&engine->store.slabs, DEVSYM__SPARE_SLAB_BYTES);
+    devsym__staging_free_outgrown(&engine->staging, &engine->device);
+    return DEVSYM_OK;
+}
+
+/* Takes over `dying` on success. */
+static devsym_status release_later(devsym_registry *registry, devsym__symbols symbols,
+                                   devsym__symbol_vector *dying, devsym_stream stream) {
+    devsym__engine *engine = &registry->engine;
+    devsym__pending *pending = NULL;
+    DEVSYM__TRY(devsym__pending_create(engine, sizeof(pending_release), stream, &pending));
+    const devsym_status status =
+        devsym__zero_roots(engine, (devsym__symbols){dying->items, dying->count}, pending);
+    if (status != DEVSYM_OK) {
+        devsym__pending_destroy(engine, pending);
+        return status;
+    }
+    drop_references(registry, symbols);
+    pending->dispose = dispose_release;
+    ((pending_release *)pending)->dying = *dying;
+    dying->items = NULL;
+    return DEVSYM_OK;
+}
+
+static devsym_status release(devsym_registry *registry, devsym__symbols symbols,
+                             devsym__timing timing, devsym__symbol_vector *dying) {
+    DEVSYM__TRY(timing.is_async ? devsym__refuse_capture(&registry->engine, timing.stream)
+                                : DEVSYM_OK);
+    for (size_t i = 0; i < symbols.count; i++) {
+        devsym__symbol *symbol = symbols.items[i];
+        if (symbol->awaits_delivery && !timing.is_async) {
+            return devsym__check_state(symbol, false);
+        }
+        DEVSYM__TRY(*references_of(symbol) == 1 ? DEVSYM__PUSH(dying, symbol) : DEVSYM_OK);
+    }
+    if (dying->count == 0) {
+        drop_references(registry, symbols);
+        return DEVSYM_OK;
+    }
+    return timing.is_async ? release_later(registry, symbols, dying, timing.stream)
+                           : release_now(registry, symbols, dying);
+}
+
+static devsym_status release_names(devsym_registry *registry, const char *const *names,
+                                   size_t count, devsym__timing timing) {
+    devsym__call call;
+    devsym__symbols symbols;
+    devsym__symbol_vector dying = {0};
+    devsym_status status = devsym__begin(&call, registry);
+    if (status == DEVSYM_OK) {
+        status = devsym__select(registry, names, count, &symbols);
+    }
+    if (status == DEVSYM_OK) {
+        status = release(registry, symbols, timing, &dying);
+    }
+    free(dying.items);
+    return devsym__end(&call, status, "release", names && count == 1 ? names[0] : NULL);
+}
+
+devsym_status devsym_release(devsym_registry *registry, const char *name) {
+    return devsym_release_list(registry, &name, 1);
+}
+
+devsym_status devsym_release_list(devsym_registry *registry, const char *const *names,
+                                  size_t count) {
+    return release_names(registry, names, count, (devsym__timing){false, NULL});
+}
+
+devsym_status devsym_release_async(devsym_registry *registry, const char *const *names,
+                                   size_t count, devsym_stream stream) {
+    return release_names(registry, names, count, (devsym__timing){true, stream});
+}
+
+devsym_status devsym_retain(devsym_registry *registry, const char *name) {
+    devsym__call call;
+    devsym__symbol *symbol = NULL;
+    const devsym_status status = devsym__begin_on(&call, registry, name, &symbol);
+    if (status == DEVSYM_OK) {
+        ++*references_of(symbol);
+    }
+    return devsym__end(&call, status, "retain", name);
+}
+
+static devsym_status zero_everything(devsym_registry *registry) {
+    devsym__symbols symbols;
+    DEVSYM__TRY(registry->engine.device.backend->synchronize());
+    DEVSYM__TRY(devsym__select(registry, NULL, 0, &symbols));
+    return devsym__zero_roots(&registry->engine, symbols, NULL);
+}
+
+devsym_status devsym__release_everything(devsym_registry *registry, bool has_device) {
+    const devsym_status status = has_device ? zero_everything(registry) : DEVSYM_OK;
+    devsym__hold_cause(true);
+    devsym__drop_pending(&registry->engine);
+    while (registry->names) {
+        devsym__symbol *symbol = &registry->names->symbol;
+        devsym__remove_name(registry, symbol);
+        bury(&registry->engine, &(devsym__symbol_vector){&symbol, 1, 1});
+    }
+    devsym__hold_cause(false);
+    return status;
+}
+
+static devsym_status trim(devsym_registry *registry) {
+    devsym__engine *engine = &registry->engine;
+    for (const devsym__pending *pending = engine->pending; pending; pending = pending->next) {
+        if (pending->deliver) {
+            return DEVSYM__FAIL(DEVSYM_ERROR_STATE, "a download or an operation is pending; call "
+                                                    "devsym_wait on its stream first");
+        }
+    }
+    devsym__symbols symbols;
+    DEVSYM__TRY(wait_for_device(engine));
+    DEVSYM__TRY(devsym__select(registry, NULL, 0, &symbols));
+    devsym__staging_free_outgrown(&engine->staging, &engine->device);
+    return devsym__compact(engine, symbols);
+}
+
+devsym_status devsym_trim(devsym_registry *registry) {
+    devsym__call call;
+    const devsym_status status = devsym__begin(&call, registry);
+    return devsym__end(&call, status == DEVSYM_OK ? trim(registry) : status, "trim", NULL);
+}

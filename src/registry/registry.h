@@ -1,0 +1,79 @@
+/* The registry, and the frame around each public call:
+ *
+ *     devsym__call call;
+ *     devsym_status status = devsym__begin(&call, registry);
+ *     if (status == DEVSYM_OK) {
+ *         status = ...;
+ *     }
+ *     return devsym__end(&call, status, "verb", name);
+ */
+#ifndef DEVSYM_REGISTRY_REGISTRY_H
+#define DEVSYM_REGISTRY_REGISTRY_H
+
+#include "base/hash.h"
+#include "transfer/transfer.h"
+
+enum {
+    DEVSYM__MAX_NAME_BYTES = 255,
+    DEVSYM__MAX_SYMBOLS = 1 << 24
+};
+
+typedef struct devsym__named {
+    devsym__symbol symbol; /* first, so that freeing the symbol frees this */
+    uint64_t references;   /* the user's */
+    uint64_t selected_in;  /* the last selection that had it */
+    UT_hash_handle hh;
+    char name[];
+} devsym__named;
+
+typedef DEVSYM__VECTOR(devsym__symbol *) devsym__symbol_vector;
+
+struct devsym_registry {
+    pthread_mutex_t lock;
+    devsym__engine engine;
+    devsym__named *names;
+    devsym__symbol_vector all; /* in the order registered; emptied whenever that changes */
+    devsym__symbol_vector selection;
+    uint64_t selection_count;
+    /* State of the array operations, and what frees it at close, when the device is idle or lost.
+     */
+    void *operations;
+    void (*close_operations)(devsym_registry *);
+};
+
+typedef struct {
+    devsym_registry *registry; /* NULL unless locked */
+    bool has_entered;
+    devsym__scope scope;
+} devsym__call;
+
+/* Locks the registry and makes its context current. End the call whatever the result. */
+devsym_status devsym__begin(devsym__call *call, devsym_registry *registry);
+
+/* Undoes that and, on failure, publishes `verb "name": cause`. `name` may be NULL. */
+devsym_status devsym__end(devsym__call *call, devsym_status status, const char *verb,
+                          const char *name);
+
+/* On failure, suggests the nearest name. */
+devsym_status devsym__find(devsym_registry *registry, const char *name, devsym__symbol **symbol);
+
+/* devsym__begin, then devsym__find. */
+devsym_status devsym__begin_on(devsym__call *call, devsym_registry *registry, const char *name,
+                               devsym__symbol **symbol);
+
+/* Looks up a public list of names. The result may be empty, and lasts until the next selection,
+ * registration or release. */
+devsym_status devsym__select(devsym_registry *registry, const char *const *names, size_t count,
+                             devsym__symbols *symbols);
+
+/* Registers a symbol: for `global`, whose record must outlive it, or with NULL as an object. */
+devsym_status devsym__add_symbol(devsym_registry *registry, const char *name,
+                                 const devsym_type *type, void *host, const devsym__global *global);
+
+/* Frees the symbol's name. The caller takes over the name's hold on it. */
+void devsym__remove_name(devsym_registry *registry, devsym__symbol *symbol);
+
+/* Releases everything for a close. Frees it all even if it fails. */
+devsym_status devsym__release_everything(devsym_registry *registry, bool has_device);
+
+#endif

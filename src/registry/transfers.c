@@ -1,0 +1,165 @@
+/* The public transfer calls: they resolve names and check state, and the transfer layer does the
+ * rest. */
+#include "registry/registry.h"
+
+static devsym_status transfer(devsym_registry *registry, devsym__way way, const char *const *names,
+                              size_t count, devsym__timing timing) {
+    devsym__symbols symbols;
+    DEVSYM__TRY(devsym__select(registry, names, count, &symbols));
+    for (size_t i = 0; i < symbols.count; i++) {
+        DEVSYM__TRY(devsym__check_state(symbols.items[i], way == DEVSYM__OUTWARD));
+    }
+    DEVSYM__TRY(devsym__refuse_capture(&registry->engine, timing.stream));
+    if (symbols.count == 0) {
+        return DEVSYM_OK;
+    }
+    const devsym_status status = way == DEVSYM__INWARD
+                                     ? devsym__upload(&registry->engine, symbols, timing)
+                                     : devsym__download(&registry->engine, symbols, timing);
+    return devsym__blame(status, symbols.count == 1 ? symbols.items[0]->name : NULL);
+}
+
+static devsym_status transfer_call(devsym_registry *registry, devsym__way way,
+                                   const char *const *names, size_t count, devsym__timing timing) {
+    devsym__call call;
+    devsym_status status = devsym__begin(&call, registry);
+    if (status == DEVSYM_OK) {
+        status = transfer(registry, way, names, count, timing);
+    }
+    return devsym__end(&call, status, way == DEVSYM__INWARD ? "upload" : "download",
+                       names && count == 1 ? names[0] : NULL);
+}
+
+devsym_status devsym_upload_list(devsym_registry *registry, const char *const *names,
+                                 size_t count) {
+    return transfer_call(registry, DEVSYM__INWARD, names, count, (devsym__timing){false, NULL});
+}
+
+devsym_status devsym_download_list(devsym_registry *registry, const char *const *names,
+                                   size_t count) {
+    return transfer_call(registry, DEVSYM__OUTWARD, names, count, (devsym__timing){false, NULL});
+}
+
+devsym_status devsym_upload_async(devsym_registry *registry, const char *const *names, size_t count,
+                                  devsym_stream stream) {
+    return transfer_call(registry, DEVSYM__INWARD, names, count, (devsym__timing){true, stream});
+}
+
+devsym_status devsym_download_async(devsym_registry *registry, const char *const *names,
+                                    size_t count, devsym_stream stream) {
+    return transfer_call(registry, DEVSYM__OUTWARD, names, count, (devsym__timing){true, stream});
+}
+
+devsym_status devsym_upload(devsym_registry *registry, const char *name) {
+    return devsym_upload_list(registry, &name, 1);
+}
+
+devsym_status devsym_download(devsym_registry *registry, const char *name) {
+    return devsym_download_list(registry, &name, 1);
+}
+
+devsym_status devsym_upload_all(devsym_registry *registry) {
+    return devsym_upload_list(registry, NULL, 0);
+}
+
+devsym_status devsym_download_all(devsym_registry *registry) {
+    return devsym_download_list(registry, NULL, 0);
+}
+
+/* Begins a blocking call on a symbol's contents. */
+static devsym_status begin_blocking(devsym__call *call, devsym_registry *registry, const char *name,
+                                    devsym__symbol **symbol) {
+    DEVSYM__TRY(devsym__begin_on(call, registry, name, symbol));
+    DEVSYM__TRY(devsym__check_state(*symbol, true));
+    return devsym__refuse_capture(&registry->engine, NULL);
+}
+
+static devsym_status range_call(devsym_registry *registry, devsym__way way, const char *name,
+                                const void *host, size_t size_bytes) {
+    devsym__call call;
+    devsym__symbol *symbol = NULL;
+    devsym_status status = begin_blocking(&call, registry, name, &symbol);
+    if (status == DEVSYM_OK) {
+        status =
+            host ? devsym__move_range(&registry->engine, way, symbol, (uint64_t)host, size_bytes)
+                 : DEVSYM__REQUIRE(host);
+    }
+    return devsym__end(&call, status, way == DEVSYM__INWARD ? "upload_range" : "download_range",
+                       name);
+}
+
+devsym_status devsym_upload_range(devsym_registry *registry, const char *name, const void *host,
+                                  size_t size_bytes) {
+    return range_call(registry, DEVSYM__INWARD, name, host, size_bytes);
+}
+
+devsym_status devsym_download_range(devsym_registry *registry, const char *name, void *host,
+                                    size_t size_bytes) {
+    return range_call(registry, DEVSYM__OUTWARD, name, host, size_bytes);
+}
+
+devsym_status devsym_download_copy(devsym_registry *registry, const char *name, void **copy) {
+    devsym__call call;
+    devsym__symbol *symbol = NULL;
+    devsym_status status = begin_blocking(&call, registry, name, &symbol);
+    if (status == DEVSYM_OK) {
+        status =
+            copy ? devsym__download_copy(&registry->engine, symbol, copy) : DEVSYM__REQUIRE(copy);
+    }
+    return devsym__end(&call, status, "download_copy", name);
+}
+
+static devsym_status swap_with(devsym_registry *registry, devsym__symbol *first, const char *name) {
+    devsym__symbol *second = NULL;
+    DEVSYM__TRY(devsym__find(registry, name, &second));
+    DEVSYM__TRY(devsym__check_state(second, true));
+    return first == second ? DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT, "it is named twice")
+                           : devsym__swap(&registry->engine, first, second);
+}
+
+devsym_status devsym_swap(devsym_registry *registry, const char *first, const char *second) {
+    devsym__call call;
+    devsym__symbol *symbol = NULL;
+    devsym_status status = begin_blocking(&call, registry, first, &symbol);
+    if (status == DEVSYM_OK) {
+        status = swap_with(registry, symbol, second);
+    }
+    return devsym__end(&call, status, "swap", first);
+}
+
+/* Gives up the lock while it blocks. */
+static devsym_status reach_stream_end(devsym_registry *registry, devsym_stream stream) {
+    devsym__device *device = &registry->engine.device;
+    devsym__event reached = NULL;
+    DEVSYM__TRY(devsym__device_take_event(device, &reached));
+    devsym_status status = device->backend->record_event(reached, stream);
+    if (status == DEVSYM_OK) {
+        pthread_mutex_unlock(&registry->lock);
+        status = device->backend->wait_for_event(reached);
+        pthread_mutex_lock(&registry->lock);
+    }
+    devsym__device_give_event(device, reached);
+    return status;
+}
+
+static devsym_status wait_for(devsym_registry *registry, devsym_stream stream) {
+    devsym__engine *engine = &registry->engine;
+    const uint64_t last_ticket = engine->last_ticket;
+    DEVSYM__TRY(devsym__refuse_capture(engine, stream));
+    const devsym_status reached = reach_stream_end(registry, stream);
+    if (reached == DEVSYM_ERROR_NO_MEMORY) {
+        return reached;
+    }
+    const devsym_status delivered = devsym__deliver_stream(engine, stream, last_ticket);
+    /* Freeing waits for all kernels, so this leaves room for the buffers of the next round. */
+    devsym__slabs_shrink(&engine->store.slabs,
+                         DEVSYM__SPARE_SLAB_BYTES + 3 * engine->store.payload_bytes);
+    return delivered != DEVSYM_OK ? delivered : reached;
+}
+
+devsym_status devsym_wait(devsym_registry *registry, devsym_stream stream) {
+    devsym__call call;
+    const devsym_status status = devsym__begin(&call, registry);
+    return devsym__end(&call, status == DEVSYM_OK ? wait_for(registry, stream) : status, "wait",
+                       NULL);
+}

@@ -1,0 +1,159 @@
+#include "transfer/pipe.h"
+
+#include <string.h>
+
+#define SMALLEST_CHUNK_BYTES (512 * DEVSYM__KIB)
+#define LARGEST_CHUNK_BYTES (4 * DEVSYM__MIB)
+
+enum {
+    /* With this many chunks in flight, neither the host nor the link waits for the other. */
+    WANTED_SLOTS = 4,
+    MOST_SLOTS = 16,
+    /* A chunk has the same phase in its slot as in the image. */
+    PHASE_BYTES = 256,
+    PAGE_BYTES = 4096
+};
+
+typedef struct {
+    uint64_t start, end;
+} chunk;
+
+typedef struct {
+    size_t window;
+    uint64_t done_bytes; /* of that window */
+    size_t number;       /* of the next chunk */
+} cursor;
+
+typedef struct {
+    devsym__engine *engine;
+    devsym__way way;
+    devsym__route route;
+    const devsym__index *windows;
+    devsym__chunk_handler handle;
+    void *argument;
+    uint64_t slot_bytes;
+    size_t slot_count, chunk_count;
+    devsym__event events[MOST_SLOTS]; /* the device is done with the slot */
+} pipeline;
+
+static chunk next_chunk(const pipeline *self, cursor *at) {
+    const devsym__entry window = self->windows->items[at->window];
+    const uint64_t start = window.key + at->done_bytes, window_end = window.key + window.value;
+    const uint64_t end = devsym__min(window_end, start - start % PHASE_BYTES + self->slot_bytes);
+    *at = end == window_end ? (cursor){at->window + 1, 0, at->number + 1}
+                            : (cursor){at->window, end - window.key, at->number + 1};
+    return (chunk){start, end};
+}
+
+static char *bytes_of(const pipeline *self, size_t number, chunk part) {
+    return self->engine->staging.bytes + number % self->slot_count * self->slot_bytes +
+           part.start % PHASE_BYTES;
+}
+
+static void divide_staging(pipeline *self) {
+    devsym__staging *staging = &self->engine->staging;
+    uint64_t total_bytes = 0;
+    for (size_t i = 0; i < self->windows->count; i++) {
+        total_bytes += self->windows->items[i].value;
+    }
+    devsym__staging_expect(staging, &self->engine->device,
+                           devsym__min(total_bytes, WANTED_SLOTS * LARGEST_CHUNK_BYTES),
+                           total_bytes);
+    const uint64_t share_bytes = devsym__min(total_bytes, staging->size_bytes) / WANTED_SLOTS;
+    const uint64_t wanted_bytes = devsym__min(
+        devsym__max(devsym__align(share_bytes, PAGE_BYTES), SMALLEST_CHUNK_BYTES + PAGE_BYTES * 8),
+        LARGEST_CHUNK_BYTES);
+    self->slot_bytes = devsym__min(wanted_bytes, staging->size_bytes / 2);
+    self->slot_count = devsym__min(staging->size_bytes / self->slot_bytes, MOST_SLOTS);
+    cursor at = {0, 0, 0};
+    while (at.window < self->windows->count) {
+        next_chunk(self, &at);
+    }
+    self->chunk_count = at.number;
+}
+
+static devsym_status issue_chunk(pipeline *self, size_t number, chunk part, bool needs_event) {
+    const uint64_t base = (uint64_t)bytes_of(self, number, part) - part.start;
+    const devsym__batch batch =
+        devsym__batch_of(self->route.segments, part.start, part.end, base, self->way);
+    DEVSYM__TRY(devsym__issue(self->engine, &batch, self->route.stream));
+    return needs_event ? self->engine->device.backend->record_event(
+                             self->events[number % self->slot_count], self->route.stream)
+                       : DEVSYM_OK;
+}
+
+static devsym_status wait_for_slot(const pipeline *self, size_t number) {
+    return self->engine->device.backend->wait_for_event(self->events[number % self->slot_count]);
+}
+
+static devsym_status send(pipeline *self) {
+    cursor at = {0, 0, 0};
+    for (size_t number = 0; number < self->chunk_count; number++) {
+        const chunk part = next_chunk(self, &at);
+        if (number >= self->slot_count) {
+            DEVSYM__TRY(wait_for_slot(self, number));
+        }
+        DEVSYM__TRY(
+            self->handle(self->argument, bytes_of(self, number, part), part.start, part.end));
+        DEVSYM__TRY(issue_chunk(self, number, part, number + self->slot_count < self->chunk_count));
+    }
+    return devsym__engine_wait(self->engine, self->route.stream);
+}
+
+static devsym_status fetch(pipeline *self) {
+    cursor ahead = {0, 0, 0}, at = ahead;
+    for (size_t number = 0; number < self->chunk_count; number++) {
+        while (ahead.number < devsym__min(number + self->slot_count, self->chunk_count)) {
+            const size_t next = ahead.number;
+            const chunk part = next_chunk(self, &ahead);
+            DEVSYM__TRY(issue_chunk(self, next, part, next + 1 < self->chunk_count));
+        }
+        DEVSYM__TRY(number + 1 < self->chunk_count
+                        ? wait_for_slot(self, number)
+                        : devsym__engine_wait(self->engine, self->route.stream));
+        const chunk part = next_chunk(self, &at);
+        DEVSYM__TRY(
+            self->handle(self->argument, bytes_of(self, number, part), part.start, part.end));
+    }
+    return self->chunk_count ? DEVSYM_OK : devsym__engine_wait(self->engine, self->route.stream);
+}
+
+devsym_status devsym__pipe(devsym__engine *engine, devsym__way way, devsym__route route,
+                           const devsym__index *windows, devsym__chunk_handler handle,
+                           void *argument) {
+    pipeline self = {engine, way, route, windows, handle, argument, 0, 0, 0, {NULL}};
+    divide_staging(&self);
+    const size_t unwatched = way == DEVSYM__INWARD ? self.slot_count : 1;
+    const size_t event_count =
+        devsym__min(self.slot_count, self.chunk_count - devsym__min(self.chunk_count, unwatched));
+    devsym_status status = DEVSYM_OK;
+    for (size_t i = 0; i < event_count && status == DEVSYM_OK; i++) {
+        status = devsym__device_take_event(&engine->device, &self.events[i]);
+    }
+    if (status == DEVSYM_OK) {
+        status = way == DEVSYM__INWARD ? send(&self) : fetch(&self);
+    }
+    if (status != DEVSYM_OK) {
+        devsym__abandon_stream(engine, route.stream);
+    }
+    for (size_t i = 0; i < event_count; i++) {
+        devsym__device_give_event(&engine->device, self.events[i]);
+    }
+    return status;
+}
+
+static devsym_status fill_from_image(void *image, char *bytes, uint64_t start, uint64_t end) {
+    memcpy(bytes, (char *)image + start, end - start);
+    return DEVSYM_OK;
+}
+
+static devsym_status drain_to_image(void *image, char *bytes, uint64_t start, uint64_t end) {
+    memcpy((char *)image + start, bytes, end - start);
+    return DEVSYM_OK;
+}
+
+devsym_status devsym__pipe_image(devsym__engine *engine, devsym__way way, devsym__route route,
+                                 const devsym__index *windows, void *image) {
+    return devsym__pipe(engine, way, route, windows,
+                        way == DEVSYM__INWARD ? fill_from_image : drain_to_image, image);
+}

@@ -1,0 +1,49 @@
+/* The end of a symbol's life on the device. */
+#include "transfer/schedule.h"
+#include "transfer/send.h"
+#include "transfer/transfer.h"
+
+static devsym_status list_roots(devsym__symbols symbols, devsym__segments *segments,
+                                devsym__cargo *cargo) {
+    enum {
+        VECTOR_BYTES = 16
+    };
+    uint64_t size_bytes = 0;
+    for (size_t i = 0; i < symbols.count; i++) {
+        const devsym__payload *root = symbols.items[i]->root;
+        if (!symbols.items[i]->is_unloaded && (devsym__is_global(root) || root->references > 1)) {
+            const uint64_t offset = devsym__align_like(size_bytes, root->device, VECTOR_BYTES);
+            DEVSYM__TRY(
+                DEVSYM__PUSH(segments, devsym__segment_of(root, offset, 0, root->size_bytes)));
+            size_bytes = offset + root->size_bytes;
+        }
+    }
+    DEVSYM__TRY(devsym__index_add(&cargo->zeros, 0, size_bytes));
+    return devsym__cargo_seal(cargo);
+}
+
+devsym_status devsym__zero_roots(devsym__engine *engine, devsym__symbols symbols,
+                                 devsym__pending *pending) {
+    devsym__segments segments = {0};
+    devsym__cargo cargo = {0};
+    devsym_status status = list_roots(symbols, &segments, &cargo);
+    if (status == DEVSYM_OK && (pending || segments.count > 0)) {
+        status =
+            devsym__send(engine, &(devsym__shipment){symbols, &segments, &cargo, NULL}, pending);
+    }
+    free(segments.items);
+    devsym__cargo_destroy(&cargo);
+    return status;
+}
+
+void devsym__let_go(devsym__engine *engine, devsym__symbol *symbol) {
+    if (--symbol->holds > 0) {
+        return;
+    }
+    devsym__forget_schedules(symbol);
+    devsym__binding_drop(&engine->store, &symbol->binding);
+    symbol->root->set->symbol = NULL;
+    symbol->root->set->global = NULL;
+    devsym__drop_payload(&engine->store, symbol->root);
+    free(symbol);
+}
