@@ -20,6 +20,16 @@ typedef struct {
     size_t argument_bytes;
 } devsym__kernel;
 
+/* Code that the user loaded, given by one of CUDA's handles. */
+typedef struct {
+    enum {
+        DEVSYM__CODE_MODULE,
+        DEVSYM__CODE_LIBRARY,
+        DEVSYM__CODE_KERNEL
+    } kind;
+    void *handle;
+} devsym__code;
+
 /* What `enter` changed in the calling thread, for `leave` to undo. */
 typedef struct {
     bool pushed_context;
@@ -53,6 +63,9 @@ typedef struct {
     devsym_status (*load_module)(const unsigned char *image, void **module);
     void (*unload_module)(void *module);
     devsym_status (*find_function)(void *module, const devsym__kernel *, void **function);
+    /* Sets `address` to 0 if the code has no such variable. NULL on the host back end. */
+    devsym_status (*find_variable)(void *context, devsym__code, const char *mangled_name,
+                                   uint64_t *address, size_t *size_bytes);
     devsym_status (*launch)(void *function, unsigned blocks, unsigned threads,
                             const void *arguments, devsym_stream);
 

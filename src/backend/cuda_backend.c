@@ -161,6 +161,35 @@ static devsym_status cuda_find_function(void *module, const devsym__kernel *kern
                 cuModuleGetFunction(function, module, kernel->name));
 }
 
+static int get_global(devsym__code code, const char *name, uint64_t *address, size_t *size_bytes) {
+    if (code.kind == DEVSYM__CODE_LIBRARY) {
+        return devsym__cu.cuLibraryGetGlobal(address, size_bytes, code.handle, name);
+    }
+    void *module = code.handle;
+    const int result =
+        code.kind == DEVSYM__CODE_KERNEL ? devsym__cu.cuFuncGetModule(&module, code.handle) : 0;
+    return result ? result : devsym__cu.cuModuleGetGlobal(address, size_bytes, module, name);
+}
+
+static devsym_status cuda_find_variable(void *state, devsym__code code, const char *mangled_name,
+                                        uint64_t *address, size_t *size_bytes) {
+    const cuda_context *context = state;
+    const int result = get_global(code, mangled_name, address, size_bytes);
+    if (result == DEVSYM__CU_NOT_FOUND) {
+        *address = 0;
+        return DEVSYM_OK;
+    }
+    DEVSYM__TRY(devsym__cuda_explain(result, "finding the variable"));
+    int attribute = DEVSYM__CU_POINTER_CONTEXT;
+    void *owner = NULL, *value = &owner;
+    DEVSYM__TRY(
+        CALL("examining the variable", cuPointerGetAttributes(1, &attribute, &value, *address)));
+    return owner && owner != context->handle
+               ? DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT,
+                              "this code was loaded in another context than the registry's")
+               : DEVSYM_OK;
+}
+
 static devsym_status cuda_launch(void *function, unsigned blocks, unsigned threads,
                                  const void *arguments, devsym_stream stream) {
     void *parameters[] = {(void *)arguments};
@@ -230,6 +259,7 @@ const devsym__backend devsym__cuda_backend = {
     .load_module = cuda_load_module,
     .unload_module = cuda_unload_module,
     .find_function = cuda_find_function,
+    .find_variable = cuda_find_variable,
     .launch = cuda_launch,
     .create_stream = cuda_create_stream,
     .destroy_stream = cuda_destroy_stream,

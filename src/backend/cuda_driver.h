@@ -8,6 +8,7 @@
 
 enum {
     DEVSYM__CU_OUT_OF_MEMORY = 2,
+    DEVSYM__CU_NOT_FOUND = 500,
     DEVSYM__CU_NOT_READY = 600,
     DEVSYM__CU_CAPTURE_IMPLICIT = 906,
     DEVSYM__CU_CAPTURE_MODE_RELAXED = 2,
@@ -15,6 +16,8 @@ enum {
     DEVSYM__CU_EVENT_DISABLE_TIMING = 2,
     DEVSYM__CU_HOST_ALLOC_DEVICE_MAP = 2,
     DEVSYM__CU_MEMORY_TYPE_HOST = 1,
+    DEVSYM__CU_FIND_FOR_LEGACY_STREAM = 1,
+    DEVSYM__CU_POINTER_CONTEXT = 1,
     DEVSYM__CU_POINTER_MEMORY_TYPE = 2,
     DEVSYM__CU_POINTER_IS_MANAGED = 8,
     DEVSYM__CU_POINTER_RANGE_START = 11,
@@ -24,6 +27,10 @@ enum {
 /* Functions are looked up as they were in this version, since some change signature later. It is
  * also the oldest driver that has them all. */
 #define DEVSYM__CU_VERSION 12000
+
+/* Those of cuGetProcAddress_v2, which finds the others. */
+#define DEVSYM__CU_FIND_PARAMETERS \
+    (const char *name, void **function, int version, uint64_t flags, int *result)
 
 #define DEVSYM__CU_FUNCTIONS(X)                                                                    \
     X(cuInit, (unsigned flags))                                                                    \
@@ -50,6 +57,11 @@ enum {
     X(cuModuleLoadData, (void **module, const void *image))                                        \
     X(cuModuleUnload, (void *module))                                                              \
     X(cuModuleGetFunction, (void **function, void *module, const char *name))                      \
+    X(cuModuleGetGlobal,                                                                           \
+      (uint64_t * address, size_t * size_bytes, void *module, const char *name))                   \
+    X(cuLibraryGetGlobal,                                                                          \
+      (uint64_t * address, size_t * size_bytes, void *library, const char *name))                  \
+    X(cuFuncGetModule, (void **module, void *function))                                            \
     X(cuLaunchKernel, (void *function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
                        unsigned shared_bytes, void *stream, void **arguments, void **extra))       \
     X(cuStreamCreate, (void **stream, unsigned flags))                                             \

@@ -65,8 +65,8 @@ devsym_status devsym__select(devsym_registry *registry, const char *const *names
     return DEVSYM_OK;
 }
 
-static devsym_status check_newcomer(const devsym_registry *registry, const char *name,
-                                    const devsym_type *type, const void *host) {
+devsym_status devsym__check_newcomer(const devsym_registry *registry, const char *name,
+                                     const devsym_type *type, const void *host) {
     DEVSYM__TRY(DEVSYM__REQUIRE(name));
     DEVSYM__TRY(DEVSYM__REQUIRE(type));
     DEVSYM__TRY(DEVSYM__REQUIRE(host));
@@ -133,13 +133,10 @@ static devsym_status publish(devsym_registry *registry, devsym__named *named) {
     return status;
 }
 
-devsym_status devsym__add_symbol(devsym_registry *registry, const char *name,
-                                 const devsym_type *type, void *host,
-                                 const devsym__global *global) {
+devsym_status devsym__add_symbol_at(devsym_registry *registry, const char *name,
+                                    const devsym_type *type, void *host,
+                                    const devsym__global *global, uint64_t address) {
     devsym__engine *engine = &registry->engine;
-    uint64_t address = 0;
-    DEVSYM__TRY(check_newcomer(registry, name, type, host));
-    DEVSYM__TRY(global ? locate(&engine->device, global, type, &address) : DEVSYM_OK);
     devsym__named *named = devsym__allocate_zeroed(1, sizeof *named + strlen(name) + 1);
     if (!named) {
         return DEVSYM_ERROR_NO_MEMORY;
@@ -165,6 +162,15 @@ devsym_status devsym__add_symbol(devsym_registry *registry, const char *name,
     return status;
 }
 
+devsym_status devsym__add_symbol(devsym_registry *registry, const char *name,
+                                 const devsym_type *type, void *host,
+                                 const devsym__global *global) {
+    uint64_t address = 0;
+    DEVSYM__TRY(devsym__check_newcomer(registry, name, type, host));
+    DEVSYM__TRY(global ? locate(&registry->engine.device, global, type, &address) : DEVSYM_OK);
+    return devsym__add_symbol_at(registry, name, type, host, global, address);
+}
+
 void devsym__remove_name(devsym_registry *registry, devsym__symbol *symbol) {
     devsym__named *named = (devsym__named *)symbol;
     HASH_DEL(registry->names, named); // NOLINT(clang-analyzer-core.NullDereference): it is there
@@ -175,7 +181,7 @@ void devsym__remove_name(devsym_registry *registry, devsym__symbol *symbol) {
 static devsym_status register_global(devsym_registry *registry, const char *name,
                                      const devsym_type *type, void *host) {
     const devsym__global *global = NULL;
-    DEVSYM__TRY(check_newcomer(registry, name, type, host));
+    DEVSYM__TRY(devsym__check_newcomer(registry, name, type, host));
     DEVSYM__TRY(devsym__find_global(name, registry->engine.device.backend->id, &global));
     return devsym__add_symbol(registry, name, type, host, global);
 }

@@ -70,6 +70,13 @@ devsym_status devsym__select(devsym_registry *registry, const char *const *names
 devsym_status devsym__add_symbol(devsym_registry *registry, const char *name,
                                  const devsym_type *type, void *host, const devsym__global *global);
 
+/* The first and last steps of that, for a caller that finds the global's address itself. */
+devsym_status devsym__check_newcomer(const devsym_registry *registry, const char *name,
+                                     const devsym_type *type, const void *host);
+devsym_status devsym__add_symbol_at(devsym_registry *registry, const char *name,
+                                    const devsym_type *type, void *host,
+                                    const devsym__global *global, uint64_t address);
+
 /* Frees the symbol's name. The caller takes over the name's hold on it. */
 void devsym__remove_name(devsym_registry *registry, devsym__symbol *symbol);
 
