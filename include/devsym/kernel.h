@@ -45,7 +45,7 @@
     };                                            \
     }                                             \
     __device__ void name::body(__VA_ARGS__)
-#define DEVSYM_LAUNCH(name, ...) devsym__launch<name>(__VA_ARGS__)
+#define DEVSYM_LAUNCH(name, ...) devsym__launcher<name>::launch(__VA_ARGS__)
 #else
 #define DEVSYM_FUNCTION static inline
 #define DEVSYM_KERNEL(name, ...) static void name(__VA_ARGS__)
@@ -95,16 +95,21 @@ __global__ void devsym__for_each(size_t count, Arguments... arguments) {
     }
 }
 
-template <class Kernel, class Count, class... Arguments>
-static inline void devsym__launch(Count count, Arguments... arguments) {
-    const size_t threads = 256, most_blocks = 1 << 20;
-    if (count > 0) {
-        const size_t blocks = ((size_t)count + threads - 1) / threads;
-        devsym__for_each<Kernel>
-            <<<(unsigned)(blocks < most_blocks ? blocks : most_blocks), (unsigned)threads>>>(
-                (size_t)count, arguments...);
+/* The arguments become the body's parameter types on the host, as in a call. Their own types might
+ * not suit a kernel: NULL would be an integer, and an unnamed enum would not compile. */
+template <class Kernel, class Body = decltype(&Kernel::body)> struct devsym__launcher;
+template <class Kernel, class Index, class... Parameters>
+struct devsym__launcher<Kernel, void (*)(Index, Parameters...)> {
+    template <class Count> static void launch(Count count, Parameters... arguments) {
+        const size_t threads = 256, most_blocks = 1 << 20;
+        if (count > 0) {
+            const size_t blocks = ((size_t)count + threads - 1) / threads;
+            devsym__for_each<Kernel>
+                <<<(unsigned)(blocks < most_blocks ? blocks : most_blocks), (unsigned)threads>>>(
+                    (size_t)count, arguments...);
+        }
     }
-}
+};
 #else
 #define DEVSYM__DEVICE
 #define DEVSYM__CONSTANT
