@@ -17,6 +17,6 @@ $(BUILD)/have-lapack: FORCE
 	@mkdir -p $(@D) && echo $(HAVE_LAPACK) | cmp -s - $@ || echo $(HAVE_LAPACK) >$@
 	@$(if $(HAVE_LAPACK),,echo "SKIPPED: the factor suite's LAPACK cases, because $(LAPACK_LIBS) does not link")
 
-tests/factor.sh: | $(BUILD)/host/bin/factor
+test-programs: $(if $(SUITES),,sample-factor-host)
 endif
 TIDY_FLAGS += -DHAVE_LAPACK
