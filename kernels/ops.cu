@@ -8,66 +8,115 @@ constexpr int word_elements = is_arithmetic && sizeof(T) < 4 ? 4 : 16 / sizeof(T
 
 template <class T, int count> struct alignas(count * sizeof(T)) word_of { T at[count]; };
 
-/* Out of line, because every type and operation would otherwise carry its divisions. */
-static __device__ __noinline__ longlong2 offsets_of(const devsym__walk *walk, int64_t i) {
-    int64_t offsets[2];
-    devsym__walk_offsets(walk, i, offsets);
-    return {offsets[0], offsets[1]};
+static __device__ int64_t thread_number() {
+    return (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
 }
 
-/* Shares the elements out among the threads of the launch, and calls visit(target, source) for
- * each. The flags say what `visit` does, so that a dense line moves in whole words and no more
- * often than it must. */
-template <class T, bool reads_target, bool writes_target, bool reads_source, class Visit>
-static __device__ void for_each_element(const devsym__walk &walk, Visit visit) {
-    constexpr int width = word_elements<T, reads_target>;
-    using word = word_of<T, width>;
-    const int64_t thread = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
-    const int64_t threads = (int64_t)gridDim.x * blockDim.x;
-    T *const target = reinterpret_cast<T *>(walk.data[0]);
-    const T *const source = reinterpret_cast<const T *>(walk.data[1]);
-    const int64_t count = walk.count;
-    int64_t head = count, words = 0;
-    if (walk.rank == 1 && walk.axes[0].stride[0] == 1 && walk.axes[0].stride[1] == 1 &&
-        ((uintptr_t)target - (uintptr_t)source) % sizeof(word) == 0) {
-        head = min(count, (int64_t)(-(uintptr_t)target % sizeof(word) / sizeof(T)));
-        words = (count - head) / width;
-    }
+static __device__ int64_t thread_count() {
+    return (int64_t)gridDim.x * blockDim.x;
+}
 
-    /* Two words at a time, both loaded before either is stored, keep the memory busy. */
-    constexpr int batch = 2;
-    word *const target_words = reinterpret_cast<word *>(target + head);
-    const word *const source_words = reinterpret_cast<const word *>(source + head);
-#pragma unroll 1
-    for (int64_t first = thread; first < words; first += batch * threads) {
-        word to[batch] = {}, from[batch] = {};
+/* What an operation does to its operands, so that nothing moves more often than it must. */
+template <bool reads_target, bool writes_target, bool reads_source> struct traffic {
+    template <class T> static constexpr int width = word_elements<T, reads_target>;
+
+    /* Calls visit(target, source) for the elements of the first `count` of `batch` words, which lie
+     * a step apart. All are loaded before any is stored, which keeps the memory busy. */
+    template <int batch, class Word, class Visit>
+    static __device__ void visit_words(Word *target, int64_t target_step, const Word *source,
+                                       int64_t source_step, int count, Visit visit) {
+        Word to[batch] = {}, from[batch] = {};
 #pragma unroll
         for (int k = 0; k < batch; k++) {
-            if (reads_target && first + k * threads < words) {
-                to[k] = target_words[first + k * threads];
+            if (reads_target && k < count) {
+                to[k] = target[k * target_step];
             }
-            if (reads_source && first + k * threads < words) {
-                from[k] = source_words[first + k * threads];
+            if (reads_source && k < count) {
+                from[k] = source[k * source_step];
             }
         }
 #pragma unroll
-        for (int k = 0; k < batch && first + k * threads < words; k++) {
+        for (int k = 0; k < batch; k++) {
+            if (k < count) {
 #pragma unroll
-            for (int e = 0; e < width; e++) {
-                visit(to[k].at[e], from[k].at[e]);
-            }
-            if (writes_target) {
-                target_words[first + k * threads] = to[k];
+                for (size_t e = 0; e < sizeof(Word) / sizeof *to->at; e++) {
+                    visit(to[k].at[e], from[k].at[e]);
+                }
+                if (writes_target) {
+                    target[k * target_step] = to[k];
+                }
             }
         }
     }
+};
 
-    /* The ends of a dense line, or all of any other walk. */
-    const int64_t in_words = words * width;
+/* Dense operands that are aligned alike move in whole words, and only their ends one by one. */
+template <class Traffic, class T, class Visit>
+static __device__ void visit_dense(T *target, const T *source, int64_t count, Visit visit) {
+    constexpr int width = Traffic::template width<T>;
+    using word = word_of<T, width>;
+    const int64_t thread = thread_number(), threads = thread_count();
+    const int64_t head = min(count, (int64_t)(-(uintptr_t)target % sizeof(word) / sizeof(T)));
+    const int64_t words = (count - head) / width, in_words = words * width;
 #pragma unroll 1
-    for (int64_t i = thread; i < count - in_words; i += threads) {
-        const longlong2 offsets = offsets_of(&walk, i < head ? i : i + in_words);
-        visit(target[offsets.x], reads_source ? source[offsets.y] : T());
+    for (int64_t i = thread; i < words; i += 2 * threads) {
+        Traffic::template visit_words<2>((word *)(target + head) + i, threads,
+                                         (const word *)(source + head) + i, threads,
+                                         i + threads < words ? 2 : 1, visit);
+    }
+    if (thread < count - in_words) {
+        const int64_t i = thread < head ? thread : thread + in_words;
+        Traffic::template visit_words<1>((word_of<T, 1> *)target + i, 0,
+                                         (const word_of<T, 1> *)source + i, 0, 1, visit);
+    }
+}
+
+/* Where a thread's elements start in the two operands, and how many there are. */
+struct share {
+    int64_t offsets[2];
+    int count;
+};
+
+/* A team of threads takes turns along each line of the first axis. Out of line, because every type
+ * and operation would otherwise carry the divisions. */
+static __device__ __noinline__ share share_of(const devsym__walk *walk, int64_t job, int64_t team,
+                                              int batch) {
+    const int64_t length = walk->axes[0].extent, line = job / team, first = job - line * team;
+    share own;
+    devsym__walk_offsets(walk, line, first, own.offsets);
+    own.count = batch;
+    while (first + (own.count - 1) * team >= length) {
+        own.count--;
+    }
+    return own;
+}
+
+template <class Traffic, class T, class Visit>
+static __device__ void visit_strided(const devsym__walk &walk, Visit visit) {
+    constexpr int batch = sizeof(T) < 8 ? 8 : 4;
+    using word = word_of<T, 1>;
+    const devsym__axis axis = walk.axes[0];
+    const int64_t team = (axis.extent - 1) / batch + 1, jobs = walk.lines * team;
+#pragma unroll 1
+    for (int64_t job = thread_number(); job < jobs; job += thread_count()) {
+        const share own = share_of(&walk, job, team, batch);
+        Traffic::template visit_words<batch>(
+            (word *)walk.data[0] + own.offsets[0], team * axis.stride[0],
+            (const word *)walk.data[1] + own.offsets[1], team * axis.stride[1], own.count, visit);
+    }
+}
+
+/* Shares the elements out among the threads of the launch. */
+template <class T, bool reads_target, bool writes_target, bool reads_source, class Visit>
+static __device__ void for_each_element(const devsym__walk &walk, Visit visit) {
+    using Traffic = traffic<reads_target, writes_target, reads_source>;
+    const size_t word_bytes = Traffic::template width<T> * sizeof(T);
+    if (walk.lines == 1 && walk.axes[0].stride[0] == 1 && walk.axes[0].stride[1] == 1 &&
+        ((uintptr_t)walk.data[0] - (uintptr_t)walk.data[1]) % word_bytes == 0) {
+        visit_dense<Traffic>((T *)walk.data[0], (const T *)walk.data[1], walk.axes[0].extent,
+                             visit);
+    } else {
+        visit_strided<Traffic, T>(walk, visit);
     }
 }
 

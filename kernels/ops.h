@@ -62,6 +62,7 @@ typedef struct {
 typedef struct {
     devsym__op op;
     devsym__element_type element;
+    devsym__number_kind number_kind;
     unsigned element_bytes;
     devsym__number value; /* to fill with, the factor, or zero for a reduction */
     devsym__op_outcome *outcome;

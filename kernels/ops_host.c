@@ -60,9 +60,9 @@ static void operate(const void *untyped) {
         const line first = {walk.data[0], walk.data[0], {1, {1, 1}}};
         number = line_functions[arguments->element](DEVSYM__OP_SUM, &first, number);
     }
-    for (int64_t i = 0; i < walk.count; i += walk.axes[0].extent) {
+    for (int64_t i = 0; i < walk.lines; i++) {
         int64_t offsets[2];
-        devsym__walk_offsets(&walk, i, offsets);
+        devsym__walk_offsets(&walk, i, 0, offsets);
         const line next = {walk.data[0] + offsets[0] * element_bytes,
                            walk.data[1] + offsets[1] * element_bytes, walk.axes[0]};
         number = line_functions[arguments->element](arguments->op, &next, number);

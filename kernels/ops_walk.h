@@ -13,21 +13,23 @@ typedef struct {
 /* The axes go by operand 0's strides, which are not negative, from the smallest up. There is at
  * least one. Without a source, operand 1 repeats operand 0. */
 typedef struct {
-    int64_t count;
+    int64_t lines; /* runs of the first axis; 0 if there are no elements */
     char *data[2];
     int rank;
     devsym__axis axes[DEVSYM_MAX_RANK];
 } devsym__walk;
 
-/* The offsets of element number `i` in the two operands. */
-DEVSYM__INLINE void devsym__walk_offsets(const devsym__walk *walk, int64_t i, int64_t offsets[2]) {
-    offsets[0] = offsets[1] = 0;
-    for (int d = 0; d < walk->rank; d++) {
+/* The offsets, in the two operands, of element `index` of line number `line`. */
+DEVSYM__INLINE void devsym__walk_offsets(const devsym__walk *walk, int64_t line, int64_t index,
+                                         int64_t offsets[2]) {
+    offsets[0] = index * walk->axes[0].stride[0];
+    offsets[1] = index * walk->axes[0].stride[1];
+    for (int d = 1; d < walk->rank; d++) {
         const devsym__axis *axis = &walk->axes[d];
-        const int64_t rest = d + 1 < walk->rank ? i / axis->extent : 0;
-        offsets[0] += (i - rest * axis->extent) * axis->stride[0];
-        offsets[1] += (i - rest * axis->extent) * axis->stride[1];
-        i = rest;
+        const int64_t rest = d + 1 < walk->rank ? line / axis->extent : 0;
+        offsets[0] += (line - rest * axis->extent) * axis->stride[0];
+        offsets[1] += (line - rest * axis->extent) * axis->stride[1];
+        line = rest;
     }
 }
 
@@ -165,15 +167,16 @@ DEVSYM__INLINE devsym__op_verdict devsym__pair_operands(const devsym__op_argumen
     if (!devsym__have_same_extents(&grids[0].shape, &grids[1].shape)) {
         return DEVSYM__OP_SHAPES_DIFFER;
     }
-    walk->count = devsym_shape_count(&grids[0].shape);
+    const int64_t count = devsym_shape_count(&grids[0].shape);
     walk->data[0] = (char *)grids[0].data;
     walk->data[1] = (char *)grids[1].data;
     walk->rank = 0;
-    if (walk->count > 0) {
+    if (count > 0) {
         devsym__sort_axes(walk, grids, arguments->element_bytes);
     }
     devsym__join_axes(walk);
-    if (walk->count == 0) {
+    walk->lines = count / walk->axes[0].extent;
+    if (count == 0) {
         const bool has_no_answer =
             arguments->op == DEVSYM__OP_MIN || arguments->op == DEVSYM__OP_MAX;
         return has_no_answer ? DEVSYM__OP_EMPTY : DEVSYM__OP_DONE;
