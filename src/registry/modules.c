@@ -70,8 +70,8 @@ static devsym_status add_variable(devsym_registry *registry, const char *name,
         device->backend->find_variable(device->context, code, mangled, &address, &size_bytes));
     if (!address) {
         return DEVSYM__FAIL(DEVSYM_ERROR_NOT_FOUND,
-                            "this code has no variable %s; give every namespace, but none for an "
-                            "extern \"C\" variable, and use DEVSYM_EXPOSE for a static one",
+                            "this code has no variable %s; give every namespace, and use "
+                            "DEVSYM_EXPOSE for a static variable",
                             mangled);
     }
     if (size_bytes != type->size_bytes) {
