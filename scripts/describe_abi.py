@@ -1,0 +1,166 @@
+"""Prints devsym's binary interface, one fact a line, from the public headers and the libraries.
+
+A compatible change only adds lines. Clang's syntax tree gives the names, and a generated program
+gives the numbers. Opaque types have no fields in the headers, so they are free to change.
+
+Usage: describe_abi.py libdevsym.so libdevsym.a
+"""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+Node = dict[str, Any]
+HEADERS = sorted(Path("include/devsym").glob("*.h"))
+NUMERIC_MACRO = re.compile(
+    r"^#define (DEVSYM_(?!VERSION)\w+) +[(\d][\dxXuUlL<() ]*(?:/\*|$)", re.MULTILINE
+)
+
+
+def output_of(*command: str | Path) -> str:
+    result = subprocess.run(command, check=False, text=True, stdout=subprocess.PIPE)
+    if result.returncode != 0:
+        sys.exit(f"describe_abi.py: {command[0]} failed")
+    return result.stdout
+
+
+def is_ours(node: Node) -> bool:
+    return str(node.get("name", "")).lower().startswith("devsym_")
+
+
+def children(node: Node, kind: str) -> list[Node]:
+    return [child for child in node.get("inner", []) if child.get("kind") == kind]
+
+
+def fact(text: str, *numbers: str) -> str:
+    """A C statement that prints `text`, with the numbers for its %lld."""
+    arguments = "".join(f", (long long)({number})" for number in numbers)
+    return f'printf("{text}\\n"{arguments});'
+
+
+def records(tree: Node) -> Iterator[tuple[str, str, Node]]:
+    """Each struct's name, its spelling in C, and its definition."""
+    untagged = {}
+    for node in tree["inner"]:
+        if node["kind"] == "RecordDecl" and node.get("completeDefinition"):
+            if is_ours(node):
+                yield node["name"], f"{node['tagUsed']} {node['name']}", node
+            elif "name" not in node:
+                untagged[node["id"]] = node
+        elif node["kind"] == "TypedefDecl" and is_ours(node):
+            owned = node["inner"][0].get("ownedTagDecl", {}).get("id")
+            if owned in untagged:
+                yield node["name"], node["name"], untagged[owned]
+
+
+def layout_facts(name: str, spelling: str, record: Node) -> Iterator[str]:
+    fields = [field for field in children(record, "FieldDecl") if "name" in field]
+    # A struct that states its own size may grow at the end.
+    if not fields or fields[0]["name"] != "struct_bytes":
+        yield fact(f"struct {name} has %lld bytes", f"sizeof({spelling})")
+    yield fact(f"struct {name} is aligned to %lld", f"_Alignof({spelling})")
+    for field in fields:
+        field_type = re.sub(r" at [^)]*", "", field["type"]["qualType"])
+        yield fact(
+            f"field {name}.{field['name']} at %lld: {field_type}",
+            f"offsetof({spelling}, {field['name']})",
+        )
+
+
+def facts(tree: Node) -> Iterator[str]:
+    for name, spelling, record in records(tree):
+        yield from layout_facts(name, spelling, record)
+    for alias in filter(is_ours, children(tree, "TypedefDecl")):
+        if "ownedTagDecl" not in alias["inner"][0]:
+            yield fact(f"typedef {alias['name']}: {alias['type']['qualType']}")
+    constants = [
+        constant["name"]
+        for enumeration in children(tree, "EnumDecl")
+        for constant in filter(is_ours, children(enumeration, "EnumConstantDecl"))
+    ]
+    for header in HEADERS:
+        constants += NUMERIC_MACRO.findall(header.read_text())
+    for constant in constants:
+        if not constant.startswith("DEVSYM__HAS_"):  # these describe the compiler
+            yield fact(f"constant {constant} = %lld", constant)
+
+
+def defined_symbols(library: str, *flags: str) -> dict[str, str]:
+    """Maps each global name to its spelling with a symbol version."""
+    rows = map(
+        str.split, output_of("nm", "-g", "--defined-only", *flags, library).splitlines()
+    )
+    return {
+        row[2].split("@")[0]: row[2] for row in rows if len(row) == 3 and row[1] != "A"
+    }
+
+
+def function_lines(tree: Node, shared_library: str, archive: str) -> list[str]:
+    declared = {
+        function["name"]: function["type"]["qualType"]
+        for function in filter(is_ours, children(tree, "FunctionDecl"))
+        if children(function, "VisibilityAttr")
+    }
+    exported = defined_symbols(shared_library, "--dynamic")
+    faults = [
+        f"{name} is declared but not exported" for name in declared.keys() - exported
+    ]
+    faults += [
+        f"{name} is exported but not declared" for name in exported.keys() - declared
+    ]
+    faults += [
+        f"{name}, in the archive, could clash with a user's name"
+        for name in defined_symbols(archive)
+        if not name.startswith("devsym_")
+    ]
+    if faults:
+        sys.exit("\n".join(sorted(faults)))
+    return [
+        f"function {exported[name]}: {signature}"
+        for name, signature in declared.items()
+    ]
+
+
+def main(shared_library: str, archive: str) -> None:
+    includes = "".join(f"#include <devsym/{header.name}>\n" for header in HEADERS)
+    clang = [
+        "clang",
+        "-std=c11",
+        "-DDEVSYM_HOST",
+        "-Iinclude",
+        "-isystem",
+        ".deps/usr/include",
+    ]
+    if shutil.which("mpicc"):
+        clang += [
+            flag
+            for flag in output_of("mpicc", "-show").split()
+            if flag.startswith("-I")
+        ]
+    with tempfile.TemporaryDirectory() as folder:
+        source, program = Path(folder, "probe.c"), Path(folder, "probe")
+        source.write_text(includes)
+        tree = json.loads(
+            output_of(*clang, "-fsyntax-only", "-Xclang", "-ast-dump=json", source)
+        )
+        body = "\n".join(facts(tree))
+        source.write_text(
+            f"{includes}#include <stdio.h>\nint main(void) {{\n{body}\n}}\n"
+        )
+        output_of(*clang, source, archive, "-lpthread", "-ldl", "-lm", "-o", program)
+        lines = output_of(program).splitlines() + function_lines(
+            tree, shared_library, archive
+        )
+    print("\n".join(sorted(set(lines))))
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
+    main(sys.argv[1], sys.argv[2])

@@ -1,0 +1,88 @@
+/* A macro can warn only where it is expanded. headers.sh compiles this file; nothing runs it. */
+#include <devsym/copy.h>
+#include <devsym/grid.h>
+#include <devsym/kernel.h>
+
+typedef struct node node;
+DEVSYM_DECLARE_TYPE(node);
+
+typedef struct {
+    node *first;
+} list;
+
+struct node {
+    list inner, *lists;
+    int count, *cells, *cursor, *foreign, *work, *results, host_only;
+    const char *name;
+    void *blob;
+};
+
+DEVSYM_TYPE(list, l) {
+    DEVSYM_CHILD(node, l->first, DEVSYM_WITH(l));
+}
+
+DEVSYM_TYPE(node, n) {
+    DEVSYM_MEMBER(list, n->inner);
+    DEVSYM_ARRAY_OF(list, n->lists, DEVSYM_CONTEXT(list)->first->count);
+    DEVSYM_ARRAY(n->cells, n->count, DEVSYM_FIRST(-1), DEVSYM_INPUT);
+    DEVSYM_ARRAY(n->work, n->count, DEVSYM_SCRATCH);
+    DEVSYM_ARRAY(n->results, n->count, DEVSYM_OUTPUT, DEVSYM_CAPACITY(8));
+    DEVSYM_VIEW(n->cursor);
+    DEVSYM_FOREIGN(n->foreign);
+    DEVSYM_HOST_ONLY(n->host_only);
+    DEVSYM_STRING(n->name);
+    DEVSYM_BYTES(n->blob, sizeof *n);
+}
+
+#ifdef __cplusplus
+template <class T> struct span {
+    T *data;
+    size_t count;
+};
+template <class T> DEVSYM_TEMPLATE(span<T>, s) {
+    DEVSYM_ARRAY(s->data, s->count);
+}
+typedef span<short> short_span;
+DEVSYM_INSTANCE(short_span);
+#else
+typedef struct {
+    int count;
+    float samples[];
+} packet;
+DEVSYM_TYPE(packet, p) {
+    DEVSYM_FLEXIBLE(p->samples, p->count);
+}
+#endif
+
+DEVSYM_ARRAY_TYPE(long_array, long);
+DEVSYM_GRID_TYPE(long_grid, long);
+
+DEVSYM_GLOBAL(devsym_array_f32, target);
+DEVSYM_GLOBAL(devsym_grid_f32, field);
+DEVSYM_CONSTANT(devsym_const_array_f32, source);
+DEVSYM__DEVICE list existing;
+DEVSYM_EXPOSE(list, existing);
+
+DEVSYM_FUNCTION float twice(float value) {
+    return 2 * value;
+}
+
+DEVSYM_KERNEL(index_them, size_t i) {
+    DEVSYM_AT(target, i) = twice(DEVSYM_AT(source, i)) + DEVSYM_GRID_AT(field, i, 1);
+}
+
+DEVSYM_KERNEL(copy_them, size_t thread, int64_t threads) {
+    DEVSYM_COPY_ASSIGN(target, 0, source, 0, 1);
+    DEVSYM_COPY_MEMCPY(target, 0, source, 0, 1);
+    DEVSYM_COPY_TOGETHER(target, 0, source, 0, source.count, thread, threads);
+}
+
+devsym_status use_them(devsym_registry **registry, list *host) {
+    const devsym_options options = DEVSYM_OPTIONS_INIT;
+    const devsym_shape shape = DEVSYM_SHAPE(0, 9, -1, 1);
+    DEVSYM_LAUNCH(index_them, devsym_shape_count(&shape));
+    DEVSYM_LAUNCH(copy_them, 4, 4);
+    return devsym_open(registry, &options) == DEVSYM_OK
+               ? devsym_register(*registry, "existing", DEVSYM_TYPE_OF(list), host)
+               : DEVSYM_ERROR_DEVICE;
+}

@@ -1,0 +1,58 @@
+#!/bin/sh
+# The public headers must compile without warnings in the user's language, not only in ours.
+# shellcheck source=tests/support/tally.sh
+. tests/support/tally.sh
+
+warnings="-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wundef -Werror"
+includes="-Iinclude -I$work -isystem .deps/usr/include"
+headers=$(cd include && ls devsym/*.h)
+if command -v mpicc >/dev/null; then
+    includes="$includes $(mpicc -show | tr ' ' '\n' | sed -n 's/^-I/-isystem /p') -DOMPI_SKIP_MPICXX"
+else
+    echo "SKIPPED: headers that need MPI, because mpicc was not found"
+    headers=$(cd include && grep -L '<mpi.h>' devsym/*.h)
+fi
+# shellcheck disable=SC2086 # here and below, lists of words
+printf '#include <%s>\n' $headers >"$work/every_header.h"
+
+# shellcheck disable=SC2086
+compiles() {
+    "$@" $includes >"$work/log" 2>&1
+}
+
+# shellcheck disable=SC2086
+compiles_for_host() {
+    compiles "$@" -DDEVSYM_HOST $warnings -fsyntax-only
+}
+
+for header in $headers; do
+    printf '#include <%s>\n#include <%s>\nint user;\n' "$header" "$header" >"$work/alone.c"
+    check "$header alone in C" compiles_for_host gcc -std=c99 "$work/alone.c"
+    check "$header alone in C++" compiles_for_host g++ -std=c++11 -x c++ "$work/alone.c"
+done
+
+for compiler in gcc clang; do
+    if ! command -v $compiler >/dev/null; then
+        echo "SKIPPED: the headers under $compiler, because it was not found"
+        continue
+    fi
+    for standard in c99 c11 c17 c2x c++11 c++14 c++17 c++20; do
+        case $standard in c++*) language=c++ ;; *) language=c ;; esac
+        for build in -UDEVSYM_CHECKED -DDEVSYM_CHECKED; do
+            check "$compiler -std=$standard $build" compiles_for_host \
+                $compiler -x $language -std=$standard $build -include every_header.h tests/checks/every_macro.c
+        done
+    done
+done
+
+if [ -n "$NVCC" ]; then
+    for flags in -std=c++11 "-std=c++14 -DDEVSYM_CHECKED" "-std=c++17 -rdc=true" \
+        "-std=c++20 -DDEVSYM_CHECKED -rdc=true"; do
+        # shellcheck disable=SC2086
+        check "nvcc $flags" compiles "$NVCC" $flags -x cu -arch=sm_75 -Werror all-warnings \
+            -Xcompiler -Wall,-Wextra,-Wshadow,-Werror -c -include every_header.h tests/checks/every_macro.c -o "$work/out.o"
+    done
+else
+    echo "SKIPPED: the headers under nvcc, because it was not found"
+fi
+finish headers

@@ -1,0 +1,130 @@
+#!/bin/sh
+# Installs devsym from a git clone and from the tarball, and builds and runs a program against each,
+# outside the checkout.
+# shellcheck source=tests/support/tally.sh
+. tests/support/tally.sh
+checkout=$PWD version=${VERSION:?run this with make check-packaging} nvcc=${NVCC:-}
+# The builds below are a user's own, and inherit nothing from the make that runs this.
+unset MAKEFLAGS MAKELEVEL MFLAGS BUILD NVCC CUDA_HOME VERSION PREFIX DESTDIR WERROR SANITIZE
+
+# step TITLE FUNCTION...: a case that stops at its first failure. It runs before `check`, because a
+# shell ignores `set -e` inside a condition.
+step() {
+    name=$1
+    shift
+    (
+        set -e
+        "$@"
+    ) >"$work/output" 2>&1
+    check "$name" ended_well $?
+}
+
+ended_well() {
+    tail -n 20 "$work/output" >"$work/log"
+    [ "$1" = 0 ]
+}
+
+gives_right_results() {
+    "$@" | grep '; 0 of 1000 results are wrong'
+}
+
+# Without a GPU, the CUDA build must start and say what is missing.
+runs_or_asks_for_a_gpu() {
+    "$@" 2>&1 | grep -e '; 0 of 1000 results are wrong' -e '^open: .*\(driver\|GPU\)'
+}
+
+# The working tree, edits included, as the only commit of a new repository.
+clone() {
+    git init -q --bare "$work/origin.git"
+    set -- git --git-dir="$work/origin.git" --work-tree="$checkout"
+    "$@" add -A
+    "$@" -c user.name=test -c user.email=test@example.invalid -c commit.gpgsign=false commit -qm all
+    git clone -q "file://$work/origin.git" "$work/clone"
+}
+
+install_from_clone_without_cuda() {
+    if [ -d "$checkout/.deps" ]; then ln -s "$checkout/.deps" "$work/clone/.deps"; fi
+    make -C "$work/clone" NVCC= CFLAGS=-O0 install PREFIX="$work/a prefix"
+}
+
+# Staged as a distribution would, and then moved to where it was meant for.
+install_from_tarball() {
+    make -C "$work/clone" dist
+    tar -C "$work" -xzf "$work/clone/build/devsym-$version.tar.gz"
+    make -C "$work/devsym-$version" NVCC="$nvcc" CFLAGS=-O0 LIBRARY_ARCHS= \
+        install DESTDIR="$work/stage" PREFIX="$work/usr"
+    test ! -e "$work/usr"
+    mv "$work/stage$work/usr" "$work/usr"
+    rm -r "$work/devsym-$version"
+}
+
+# build_with_pkg_config PREFIX
+build_with_pkg_config() {
+    export PKG_CONFIG_PATH="$1/lib/pkgconfig"
+    test "$(pkg-config --modversion devsym)" = "$version"
+    eval "$CC -DDEVSYM_HOST main.c $(pkg-config --cflags --libs devsym) -o shared"
+    gives_right_results env LD_LIBRARY_PATH="$1/lib" ./shared
+    readelf -d shared | grep "NEEDED.*libdevsym.so.${version%%.*}]"
+    eval "$CC -DDEVSYM_HOST main.c -static $(pkg-config --static --cflags --libs devsym) -o static"
+    gives_right_results ./static
+}
+
+build_with_pkg_config_and_nvcc() {
+    export PKG_CONFIG_PATH="$1/lib/pkgconfig"
+    # shellcheck disable=SC2046
+    "$nvcc" -arch=sm_75 main.cu $(pkg-config --cflags --libs devsym) -o cuda
+    runs_or_asks_for_a_gpu env LD_LIBRARY_PATH="$1/lib:${LD_LIBRARY_PATH:-}" ./cuda
+}
+
+# build_with_cmake PREFIX [NVCC]
+build_with_cmake() {
+    rm -rf out
+    cmake -S . -B out -DCMAKE_PREFIX_PATH="$1" -DWANTED_VERSION="${version%%.*}.0" \
+        ${2:+"-DCMAKE_CUDA_COMPILER=$2"}
+    cmake --build out
+    gives_right_results out/host_devsym
+    gives_right_results out/host_devsym_static
+    if [ -n "${2:-}" ]; then runs_or_asks_for_a_gpu out/cuda_devsym; fi
+}
+
+cmake_refuses_version() {
+    cmake -S . -B refused -DCMAKE_PREFIX_PATH="$work/usr" -DWANTED_VERSION="$1" 2>&1 |
+        grep 'considered but not accepted'
+}
+
+needs_only_the_c_library() {
+    readelf -d "$1" | grep NEEDED >needed
+    test -z "$(grep -v -e 'lib\(c\|m\|dl\|pthread\|rt\)\.so' -e ld-linux needed | tee /dev/stderr)"
+    LD_BIND_NOW=1 python3 -c 'import ctypes, sys; ctypes.CDLL(sys.argv[1]).devsym_version' "$1"
+}
+
+uninstall_leaves_only_what_was_not_ours() {
+    echo >"$1/lib/libother.a"
+    make -C "$work/clone" uninstall PREFIX="$1"
+    test "$(cd "$1" && find . ! -type d -o -name '*devsym*')" = ./lib/libother.a
+}
+
+mkdir "$work/user" && cd "$work/user" || exit
+cp "$checkout/tests/checks/consumer/CMakeLists.txt" "$checkout/samples/sample.h" \
+    "$checkout/samples/roundtrip/main.cu" .
+cp main.cu main.c
+
+step 'a clone' clone
+step 'an install from the clone' install_from_clone_without_cuda
+step 'an install from the tarball' install_from_tarball
+for prefix in "$work/a prefix" "$work/usr"; do
+    step "pkg-config, $prefix" build_with_pkg_config "$prefix"
+    step "no need of CUDA, $prefix" needs_only_the_c_library "$prefix/lib/libdevsym.so"
+done
+if [ -n "$nvcc" ]; then
+    step 'pkg-config and nvcc' build_with_pkg_config_and_nvcc "$work/usr"
+else
+    echo "SKIPPED: CUDA programs against an install, because nvcc was not found"
+fi
+step 'CMake, from the clone' build_with_cmake "$work/a prefix"
+step 'CMake, a later release' cmake_refuses_version "${version%%.*}.999"
+step 'CMake, an earlier major version' cmake_refuses_version 0.9
+mv "$work/usr" "$work/moved"
+step 'CMake, from the tarball, moved' build_with_cmake "$work/moved" "$nvcc"
+step uninstall uninstall_leaves_only_what_was_not_ours "$work/a prefix"
+finish packaging
