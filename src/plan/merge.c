@@ -14,12 +14,8 @@ static uint32_t alignment_of(const devsym__link *link, uint64_t start) {
     return (uint32_t)(bits & -bits);
 }
 
-static uint32_t flags_of(const devsym__link *link, devsym__reach reach) {
-    const bool is_unsent = (link->flags & DEVSYM__LINK_OUTPUT) && !link->site->type;
-    return is_unsent || (link->flags & DEVSYM__OPTION_CAPACITY) ||
-                   reach.used_bytes < reach.capacity_bytes
-               ? DEVSYM__REGION_PARTLY_SENT
-               : 0;
+static uint32_t flags_of(const devsym__link *link) {
+    return devsym__is_partly_sent(link) ? DEVSYM__REGION_PARTLY_SENT : 0;
 }
 
 /* A flexible member only touches its struct. One byte of overlap makes them one region. */
@@ -79,7 +75,7 @@ static devsym_status classify(devsym__planner *planner, size_t own, devsym__inde
         if (start < region->start || end > region->start + region->size_bytes) {
             return refuse_overlap(&trace->roots, own, i - first, other);
         }
-        region->flags |= flags_of(link, reach);
+        region->flags |= flags_of(link);
         planner->plan->edges[i].target = (uint32_t)other;
     }
     return DEVSYM_OK;
@@ -111,7 +107,7 @@ static void sweep(devsym__planner *planner, const devsym__index *ranges) {
             devsym__max(region->size_bytes, reach.start + reach.capacity_bytes - region->start);
         region->alignment =
             (uint32_t)devsym__max(region->alignment, alignment_of(link, reach.start));
-        region->flags |= flags_of(link, reach);
+        region->flags |= flags_of(link);
         plan->edges[ranges->items[i].value].target = (uint32_t)(region - plan->regions);
     }
 }

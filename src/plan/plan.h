@@ -11,6 +11,12 @@ enum {
     DEVSYM__REGION_HOLDS_FIELDS = 4 /* described fields lie in it */
 };
 
+/* Whether the link makes its target DEVSYM__REGION_PARTLY_SENT. */
+static inline bool devsym__is_partly_sent(const devsym__link *link) {
+    return (link->flags & (DEVSYM__OPTION_CAPACITY | DEVSYM__OPTION_SCRATCH)) ||
+           ((link->flags & DEVSYM__LINK_OUTPUT) && !link->site->type);
+}
+
 typedef struct {
     uint64_t start, size_bytes;
     uint32_t alignment, flags;

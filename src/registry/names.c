@@ -10,6 +10,11 @@ static devsym__named *look_up(const devsym_registry *registry, const char *name)
     return named;
 }
 
+devsym__symbol *devsym__look_up(const devsym_registry *registry, const char *name) {
+    devsym__named *named = look_up(registry, name);
+    return named ? &named->symbol : NULL;
+}
+
 devsym_status devsym__find(devsym_registry *registry, const char *name, devsym__symbol **symbol) {
     DEVSYM__TRY(DEVSYM__REQUIRE(name));
     devsym__named *named = look_up(registry, name);

@@ -54,6 +54,9 @@ devsym_status devsym__begin(devsym__call *call, devsym_registry *registry);
 devsym_status devsym__end(devsym__call *call, devsym_status status, const char *verb,
                           const char *name);
 
+/* NULL if there is none, which is no error. */
+devsym__symbol *devsym__look_up(const devsym_registry *registry, const char *name);
+
 /* On failure, suggests the nearest name. */
 devsym_status devsym__find(devsym_registry *registry, const char *name, devsym__symbol **symbol);
 

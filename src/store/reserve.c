@@ -65,8 +65,7 @@ static devsym_status draft_bindings(devsym__reservation *self, devsym__store *st
     return devsym__draft_create(&self->draft, store, trace, places, self->roots, NULL);
 }
 
-/* One sharer may describe fields that another sees only as bytes. */
-static devsym_status note_shared_fields(devsym__reservation *self, devsym__store *store) {
+devsym_status devsym__note_shared_fields(devsym__reservation *self, devsym__store *store) {
     const devsym__draft *draft = &self->draft;
     const uint64_t once = devsym__take_marks(store, 1), shared = once + 1;
     bool any_shared = false;
@@ -130,7 +129,7 @@ devsym_status devsym__reserve(devsym__reservation *self, devsym__store *store,
     DEVSYM__TRY(choose_roots(self, store, plan));
     DEVSYM__TRY(create_payloads(self, plan));
     DEVSYM__TRY(draft_bindings(self, store, trace, plan));
-    DEVSYM__TRY(note_shared_fields(self, store));
+    DEVSYM__TRY(devsym__note_shared_fields(self, store));
     DEVSYM__TRY(devsym__inherit_payloads(self, store));
     DEVSYM__TRY(devsym__place_payloads(store, self->set->payloads, self->payload_count));
     return write_prelude(self);

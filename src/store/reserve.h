@@ -31,6 +31,10 @@ devsym_status devsym__reserve(devsym__reservation *reservation, devsym__store *s
                               devsym__symbols symbols, devsym__trace *trace,
                               const devsym__plan *plan);
 
+/* One sharer may describe fields that another sees only as bytes, so this makes them opaque. It is
+ * a step of devsym__reserve, for reservations made by other means. */
+devsym_status devsym__note_shared_fields(devsym__reservation *reservation, devsym__store *store);
+
 /* Binds the symbols anew, and fills one leftover for each. */
 void devsym__reservation_commit(devsym__reservation *reservation, devsym__store *store,
                                 devsym__leftover *leftovers);

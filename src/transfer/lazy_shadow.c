@@ -76,7 +76,8 @@ devsym_status devsym__shadow_map(devsym__shadow *shadow) {
     return devsym__shadow_translate_slots(shadow);
 }
 
-/* `pages` is mincore's answer. Wants all of each payload that has a page that was read. */
+/* `pages` is mincore's answer. Wants all of each payload that has a page that was read. A page on a
+ * border comes alone: it does not tell which payload was read, and the other may be huge. */
 static bool want_read_payloads(devsym__shadow *shadow, const unsigned char *pages,
                                uint64_t page_bytes) {
     const devsym__layout *layout = &shadow->survey->layout;
@@ -89,10 +90,9 @@ static bool want_read_payloads(devsym__shadow *shadow, const unsigned char *page
                 continue;
             }
             is_news |= want(shadow, at, 1);
-            for (size_t i = DEVSYM__FLOOR(&layout->units, at);
-                 i < layout->units.count && layout->units.items[i].offset < at + page_bytes; i++) {
-                want(shadow, layout->units.items[i].offset,
-                     layout->units.items[i].payload->size_bytes);
+            const devsym__unit *unit = devsym__unit_at(layout, at, page_bytes);
+            if (unit) {
+                want(shadow, unit->offset, unit->payload->size_bytes);
             }
         }
     }

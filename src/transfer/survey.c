@@ -154,7 +154,7 @@ static devsym_status survey_units(devsym__survey *survey, devsym__symbols symbol
     return devsym__join_ranges(&survey->holes);
 }
 
-static devsym_status choose_eager(devsym__survey *survey, devsym__index *read) {
+devsym_status devsym__survey_choose_eager(devsym__survey *survey, devsym__index *read) {
     for (size_t i = 0; i < survey->holes.count; i++) {
         DEVSYM__TRY(DEVSYM__PUSH(read, survey->holes.items[i]));
     }
@@ -185,7 +185,7 @@ static devsym_status make(devsym__survey *survey, devsym__store *store, devsym__
     }
     DEVSYM__TRY(sort_slots(survey));
     DEVSYM__TRY(survey_units(survey, symbols, read));
-    return choose_eager(survey, read);
+    return devsym__survey_choose_eager(survey, read);
 }
 
 devsym_status devsym__survey_make(devsym__survey *survey, devsym__store *store,

@@ -38,6 +38,9 @@ devsym_status devsym__survey_make(devsym__survey *survey, devsym__store *store,
                                   devsym__symbols symbols);
 void devsym__survey_destroy(devsym__survey *survey);
 
+/* For a survey made by other means: fills `eager` from the holes and `read` (offset -> size). */
+devsym_status devsym__survey_choose_eager(devsym__survey *survey, devsym__index *read);
+
 /* Appends the offsets and sizes of the binding's fields that do not travel as bytes. The layout
  * must be marked. */
 devsym_status devsym__add_holes(const devsym__layout *layout, const devsym__binding *binding,
