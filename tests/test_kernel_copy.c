@@ -33,12 +33,13 @@ DEVSYM_GLOBAL(devsym_array_i32, copy_statuses);
 
 DEVSYM_KERNEL(copy, size_t thread, method how, int64_t to_first, int64_t from_first,
               int64_t count) {
-    copy_statuses.data[thread] =
+    const devsym_status status =
         how == ASSIGN   ? DEVSYM_COPY_ASSIGN(copy_to, to_first, copy_from, from_first, count)
         : how == MEMCPY ? DEVSYM_COPY_MEMCPY(copy_to, to_first, copy_from, from_first, count)
         : how == ASYNC  ? DEVSYM_COPY_ASYNC(copy_to, to_first, copy_from, from_first, count)
                         : DEVSYM_COPY_TOGETHER(copy_to, to_first, copy_from, from_first, count,
                                                thread, THREADS);
+    copy_statuses.data[thread] = (int32_t)status;
 }
 
 static pixels from, to;

@@ -217,7 +217,7 @@ TEST(a_shifted_view_is_refused_exactly_if_it_shares_an_element) {
         const devsym_shape extents = random_extents(&state);
         const int64_t count = devsym_shape_count(&extents);
         devsym_grid_i32 target = random_view(blocks, &extents, &state), source = target;
-        source.data += 1 + test_random(&state) % (uint64_t)(2 * count);
+        source.data += 1 + test_random(&state) % (uint64_t)(2 * count + 3);
         int32_t *expected = upload_views(&target, &source, &state);
         bool *is_target = NEW(bool, 2 * BLOCK), collides = false;
         for (int64_t i = 0; i < count; i++) {

@@ -82,6 +82,26 @@ TEST(operations_follow_a_swap) {
     ck_assert_int_eq(sum_of("ops_y"), (int64_t)12 * COUNT);
 }
 
+DEVSYM_KERNEL(exchange_with_y, size_t i, devsym_array_u32 *other) {
+    const devsym_array_u32 held = other[i];
+    other[i] = ops_y;
+    ops_y = held;
+}
+
+TEST(pointers_that_a_kernel_exchanged_are_followed_after_a_download) {
+    upload_x_and_y();
+    devsym_array_u32 zeros = {NEW(uint32_t, COUNT), COUNT};
+    void *device;
+    OK(devsym_register_object(registry, "other", DEVSYM_TYPE_OF(devsym_array_u32), &zeros));
+    OK(devsym_upload_all(registry));
+    OK(devsym_device_pointer(registry, "other", NULL, &device));
+    DEVSYM_LAUNCH(exchange_with_y, 1, (devsym_array_u32 *)device);
+    FAILS(devsym_fill(registry, "ops_y", 3, NULL), DEVSYM_ERROR_DEVICE_DATA, "download both");
+    OK(devsym_download_all(registry));
+    OK(devsym_fill(registry, "ops_y", 3, NULL));
+    ck_assert(sum_of("ops_y") == (int64_t)3 * COUNT && sum_of("other") == COUNT);
+}
+
 TEST(mismatched_types_and_extents_are_refused) {
     upload_x_and_y();
     devsym_array_i32 integers = {NEW(int32_t, COUNT), COUNT};
@@ -237,6 +257,21 @@ TEST(operations_that_are_never_waited_for_use_bounded_memory) {
     ck_assert_int_eq(sum_of("ops_y"), (int64_t)2001 * COUNT);
     test_stream_destroy(stream);
 }
+
+#ifdef __CUDACC__
+TEST(a_capturing_stream_is_refused_and_its_capture_survives) {
+    upload_x_and_y();
+    const cudaStream_t stream = (cudaStream_t)test_stream_create();
+    cudaGraph_t graph;
+    ck_assert_int_eq(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
+    const devsym_status status = devsym_fill(registry, "ops_y", 5, stream);
+    ck_assert_int_eq(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+    ck_assert_int_eq(cudaGraphDestroy(graph), cudaSuccess);
+    ck_assert_int_eq(status, DEVSYM_ERROR_STATE);
+    ck_assert_int_eq(sum_of("ops_y"), COUNT);
+    test_stream_destroy(stream);
+}
+#endif
 
 static int faults_to_go;
 

@@ -7,6 +7,7 @@
  * running kernels. An operation that is refused writes nothing:
  * - DEVSYM_ERROR_TYPE: another type, a read-only target, or element types or extents that differ.
  *   Lower bounds and strides may differ, and an array counts as a grid of rank 1.
+ * - DEVSYM_ERROR_STATE: not uploaded, a download is pending, or the stream is capturing.
  * - DEVSYM_ERROR_DEVICE_DATA: the struct on the device reaches past the symbol's memory.
  * - DEVSYM_ERROR_ARGUMENT: a number that the element type cannot hold; a target whose elements may
  *   coincide with each other, or with the source's at other indices; no elements to choose from.
@@ -34,9 +35,9 @@ DEVSYM_API devsym_status devsym_scale_add(devsym_registry *registry, const char 
                                           long double factor, const char *source,
                                           devsym_stream stream);
 
-/* Reals are added in double, in the same order in every run. Integers are added in 64 bits, and
- * wrap. The minimum and maximum are NaN if any element is. In a stream other than NULL, `*result`
- * is written inside devsym_wait, and must be valid until then. */
+/* Reals are added in double, and repeating a sum gives the same bits. Integers are added in 64
+ * bits, and wrap. The minimum and maximum are NaN if any element is. In a stream other than NULL,
+ * `*result` is written inside devsym_wait, and must be valid until then. */
 DEVSYM_API devsym_status devsym_sum(devsym_registry *registry, const char *name,
                                     long double *result, devsym_stream stream);
 DEVSYM_API devsym_status devsym_min(devsym_registry *registry, const char *name,

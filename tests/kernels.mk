@@ -1,0 +1,2 @@
+TEST_COMMANDS += tests/kernels.sh
+test-programs: $(if $(SUITES),,sample-heat-host sample-copy-host)
