@@ -2,6 +2,7 @@
 #include "support/gated_stream.h"
 
 #include <cuda.h>
+#include <dlfcn.h>
 
 DEVSYM_GLOBAL(stream_words, contexts_words);
 
@@ -18,11 +19,7 @@ CUresult (*pop_current)(CUcontext *);
 CUcontext primary;
 
 template <class Function> void look_up(Function *&function, const char *symbol) {
-    /* At this version, cuCtxCreate has the three arguments above. */
-    const unsigned version = 11000;
-    void *entry = NULL;
-    REQUIRE(cudaGetDriverEntryPointByVersion(symbol, &entry, version, cudaEnableDefault) ==
-            cudaSuccess);
+    void *entry = dlsym(dlopen("libcuda.so.1", RTLD_NOW), symbol);
     REQUIRE(entry);
     function = (Function *)entry;
 }
@@ -30,9 +27,9 @@ template <class Function> void look_up(Function *&function, const char *symbol) 
 void find_the_primary_context() {
     look_up(get_current, "cuCtxGetCurrent");
     look_up(set_current, "cuCtxSetCurrent");
-    look_up(create_context, "cuCtxCreate");
-    look_up(destroy_context, "cuCtxDestroy");
-    look_up(pop_current, "cuCtxPopCurrent");
+    look_up(create_context, "cuCtxCreate_v2");
+    look_up(destroy_context, "cuCtxDestroy_v2");
+    look_up(pop_current, "cuCtxPopCurrent_v2");
     REQUIRE(cudaSetDevice(0) == cudaSuccess);
     REQUIRE(get_current(&primary) == CUDA_SUCCESS && primary);
 }
