@@ -1,0 +1,210 @@
+#include "snapshot/directory.h"
+
+#include "trace/trace.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* More than any machine holds, and small enough that sums of sizes cannot overflow. */
+#define MOST_DATA_BYTES ((uint64_t)1 << 47)
+
+#define SIZE_OF(vector) ((vector).count * sizeof *(vector).items)
+
+void devsym__directory_destroy(devsym__directory *directory) {
+    free(directory->symbols.items);
+    free(directory->fields.items);
+    free(directory->payloads.items);
+    free(directory->pointers.items);
+    free(directory->names.items);
+    *directory = (devsym__directory){0};
+}
+
+devsym_status devsym__directory_add_name(devsym__directory *directory, const char *text,
+                                         uint32_t *name) {
+    const size_t size_bytes = strlen(text) + 1;
+    if (directory->names.count + size_bytes > UINT32_MAX) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_LIMIT, "the names of types and fields exceed 4 GiB");
+    }
+    DEVSYM__TRY(DEVSYM__RESERVE(&directory->names, size_bytes));
+    memcpy(directory->names.items + directory->names.count, text, size_bytes);
+    *name = (uint32_t)directory->names.count;
+    directory->names.count += size_bytes;
+    return DEVSYM_OK;
+}
+
+static uint64_t total_bytes_of(const devsym__header *header) {
+    const uint64_t checksum_bytes = 3 * sizeof(uint64_t);
+    return sizeof *header + header->symbol_count * sizeof(devsym__symbol_record) +
+           header->field_count * sizeof(devsym__field_record) +
+           header->payload_count * sizeof(devsym__payload_record) +
+           header->pointer_count * sizeof(devsym__pointer_record) + header->name_bytes +
+           header->data_bytes + checksum_bytes;
+}
+
+devsym_status devsym__directory_write(const devsym__directory *directory, devsym__tape *tape) {
+    devsym__header header = {.byte_order = DEVSYM__BYTE_ORDER_MARK,
+                             .version = DEVSYM__SNAPSHOT_VERSION,
+                             .symbol_count = (uint32_t)directory->symbols.count,
+                             .field_count = (uint32_t)directory->fields.count,
+                             .payload_count = directory->payloads.count,
+                             .pointer_count = directory->pointers.count,
+                             .name_bytes = directory->names.count};
+    memcpy(header.magic, DEVSYM__SNAPSHOT_MAGIC, sizeof header.magic);
+    for (size_t i = 0; i < directory->payloads.count; i++) {
+        header.data_bytes += directory->payloads.items[i].size_bytes;
+    }
+    DEVSYM__TRY(devsym__tape_set_size(tape, total_bytes_of(&header)));
+    DEVSYM__TRY(devsym__tape_write(tape, &header, sizeof header));
+    DEVSYM__TRY(devsym__tape_write_checksum(tape));
+    DEVSYM__TRY(devsym__tape_write(tape, directory->symbols.items, SIZE_OF(directory->symbols)));
+    DEVSYM__TRY(devsym__tape_write(tape, directory->fields.items, SIZE_OF(directory->fields)));
+    DEVSYM__TRY(devsym__tape_write(tape, directory->payloads.items, SIZE_OF(directory->payloads)));
+    DEVSYM__TRY(devsym__tape_write(tape, directory->pointers.items, SIZE_OF(directory->pointers)));
+    DEVSYM__TRY(devsym__tape_write(tape, directory->names.items, SIZE_OF(directory->names)));
+    return devsym__tape_write_checksum(tape);
+}
+
+/* Comes before the header's checksum, whose place another version may change. */
+static devsym_status read_kind(devsym__header *header, devsym__tape *tape) {
+    const char *name = tape->medium->name;
+    DEVSYM__TRY(devsym__tape_read(tape, header, offsetof(devsym__header, symbol_count)));
+    if (memcmp(header->magic, DEVSYM__SNAPSHOT_MAGIC, sizeof header->magic) != 0) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_FORMAT, "%s is not a devsym snapshot", name);
+    }
+    if (header->byte_order == __builtin_bswap32(DEVSYM__BYTE_ORDER_MARK)) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_FORMAT,
+                            "%s comes from a machine with the other byte order", name);
+    }
+    if (header->byte_order != DEVSYM__BYTE_ORDER_MARK || header->version == 0) {
+        return DEVSYM__DAMAGED(tape, "%s", "it has no valid byte order and version");
+    }
+    if (header->version > DEVSYM__SNAPSHOT_VERSION) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_FORMAT,
+                            "%s has format version %" PRIu32
+                            ", which needs a newer libdevsym; this one reads up to version %u",
+                            name, header->version, DEVSYM__SNAPSHOT_VERSION);
+    }
+    return DEVSYM_OK;
+}
+
+static devsym_status read_header(devsym__header *header, devsym__tape *tape,
+                                 uint64_t max_pointers) {
+    const size_t kind_bytes = offsetof(devsym__header, symbol_count);
+    DEVSYM__TRY(read_kind(header, tape));
+    DEVSYM__TRY(devsym__tape_read(tape, (char *)header + kind_bytes, sizeof *header - kind_bytes));
+    DEVSYM__TRY(devsym__tape_verify_checksum(tape, "header"));
+    if (header->pointer_count > UINT32_MAX || header->name_bytes > UINT32_MAX ||
+        header->data_bytes > MOST_DATA_BYTES || header->payload_count >= UINT32_MAX ||
+        header->symbol_count == 0 || header->payload_count < header->symbol_count ||
+        header->payload_count > header->symbol_count + header->pointer_count) {
+        return DEVSYM__DAMAGED(tape, "%s", "its header claims impossible sizes");
+    }
+    DEVSYM__TRY(devsym__tape_set_size(tape, total_bytes_of(header)));
+    const uint64_t statements = devsym__max(header->pointer_count, header->field_count);
+    if (statements > max_pointers) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_LIMIT,
+                            "%s has %" PRIu64 " pointers or fields; raise the option max_pointers",
+                            tape->medium->name, statements);
+    }
+    return DEVSYM_OK;
+}
+
+/* Doubles the table as its records arrive, so a false count costs no memory. */
+static devsym_status read_table(devsym__tape *tape, void *items, size_t *count, size_t *capacity,
+                                size_t item_bytes, uint64_t wanted) {
+    enum {
+        FIRST_ITEMS = 4096
+    };
+    while (*count < wanted) {
+        const size_t next = devsym__min(wanted, devsym__max(2 * *count, FIRST_ITEMS));
+        DEVSYM__TRY(next > *capacity ? devsym__grow(items, capacity, next, item_bytes) : DEVSYM_OK);
+        char *bytes;
+        memcpy(&bytes, items, sizeof bytes);
+        DEVSYM__TRY(
+            devsym__tape_read(tape, bytes + *count * item_bytes, (next - *count) * item_bytes));
+        *count = next;
+    }
+    return DEVSYM_OK;
+}
+
+#define READ_TABLE(tape, vector, wanted)                                                           \
+    read_table(tape, &(vector).items, &(vector).count, &(vector).capacity, sizeof *(vector).items, \
+               wanted)
+
+static bool are_names_sound(const devsym__directory *directory) {
+    const size_t end = directory->names.count;
+    bool are_sound = end == 0 || directory->names.items[end - 1] == '\0';
+    for (size_t i = 0; i < directory->symbols.count; i++) {
+        const devsym__symbol_record *symbol = &directory->symbols.items[i];
+        are_sound &= symbol->name < end && symbol->type_name < end;
+    }
+    for (size_t i = 0; i < directory->fields.count; i++) {
+        const devsym__field_record *field = &directory->fields.items[i];
+        are_sound &= field->owner_name < end && field->name < end && field->element_name < end;
+    }
+    return are_sound;
+}
+
+static bool are_symbols_sound(const devsym__directory *directory) {
+    uint64_t fields_left = directory->fields.count, pointers_left = directory->pointers.count;
+    for (size_t i = 0; i < directory->symbols.count; i++) {
+        const devsym__symbol_record *symbol = &directory->symbols.items[i];
+        const devsym__payload_record *root = &directory->payloads.items[i];
+        if (symbol->field_count > fields_left || symbol->pointer_count > pointers_left ||
+            root->size_bytes < symbol->type_bytes || root->flags != 0) {
+            return false;
+        }
+        fields_left -= symbol->field_count;
+        pointers_left -= symbol->pointer_count;
+    }
+    return fields_left == 0 && pointers_left == 0;
+}
+
+static bool are_payloads_sound(const devsym__directory *directory, uint64_t data_bytes) {
+    for (size_t i = 0; i < directory->payloads.count; i++) {
+        const devsym__payload_record *payload = &directory->payloads.items[i];
+        if (payload->size_bytes > data_bytes || payload->size_bytes == 0 ||
+            payload->phase >= payload->alignment || payload->alignment > DEVSYM__MAX_ALIGNMENT ||
+            (payload->alignment & (payload->alignment - 1)) ||
+            (payload->flags & ~(uint32_t)DEVSYM__RECORD_SCRATCH)) {
+            return false;
+        }
+        data_bytes -= payload->size_bytes;
+    }
+    return data_bytes == 0;
+}
+
+static bool are_pointers_sound(const devsym__directory *directory) {
+    for (size_t i = 0; i < directory->pointers.count; i++) {
+        const devsym__pointer_record *pointer = &directory->pointers.items[i];
+        if (pointer->holder >= directory->payloads.count ||
+            pointer->target >= directory->payloads.count) {
+            return false;
+        }
+        const devsym__payload_record *holder = &directory->payloads.items[pointer->holder];
+        if (holder->size_bytes < sizeof(void *) ||
+            pointer->slot > holder->size_bytes - sizeof(void *) ||
+            (holder->flags & DEVSYM__RECORD_SCRATCH)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+devsym_status devsym__directory_read(devsym__directory *directory, devsym__tape *tape,
+                                     uint64_t max_pointers) {
+    devsym__header header = {0};
+    DEVSYM__TRY(read_header(&header, tape, max_pointers));
+    DEVSYM__TRY(READ_TABLE(tape, directory->symbols, header.symbol_count));
+    DEVSYM__TRY(READ_TABLE(tape, directory->fields, header.field_count));
+    DEVSYM__TRY(READ_TABLE(tape, directory->payloads, header.payload_count));
+    DEVSYM__TRY(READ_TABLE(tape, directory->pointers, header.pointer_count));
+    DEVSYM__TRY(READ_TABLE(tape, directory->names, header.name_bytes));
+    DEVSYM__TRY(devsym__tape_verify_checksum(tape, "directory"));
+    const char *unsound = !are_names_sound(directory)                         ? "names"
+                          : !are_symbols_sound(directory)                     ? "symbols"
+                          : !are_payloads_sound(directory, header.data_bytes) ? "payloads"
+                          : !are_pointers_sound(directory)                    ? "pointers"
+                                                                              : NULL;
+    return unsound ? DEVSYM__DAMAGED(tape, "its table of %s is out of bounds", unsound) : DEVSYM_OK;
+}

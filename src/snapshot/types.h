@@ -1,0 +1,20 @@
+/* What a snapshot records of types: all that their descriptions reveal of their layout. */
+#ifndef DEVSYM_SNAPSHOT_TYPES_H
+#define DEVSYM_SNAPSHOT_TYPES_H
+
+#include "snapshot/directory.h"
+#include "trace/roots.h"
+
+/* Appends the root's symbol record, with no pointers yet, and a field for each of its statements.
+ */
+devsym_status devsym__record_types(devsym__directory *directory, const devsym__root *root);
+
+devsym_status devsym__compare_type(const devsym__directory *directory,
+                                   const devsym__symbol_record *symbol, const devsym_type *type);
+
+/* Compares the statements of the root's shape, which may be unfinished, with the saved ones of the
+ * same name. A field that was only renamed passes. */
+devsym_status devsym__compare_fields(const devsym__directory *directory, size_t first_field,
+                                     size_t field_count, const devsym__root *root);
+
+#endif
