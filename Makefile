@@ -5,6 +5,7 @@
 # make lint       formatting and static checks
 # make check      headers, examples in the docs, installs, and the binary interface
 # make install    into $(DESTDIR)$(PREFIX) (make uninstall undoes it)
+# make mpi        the optional MPI library (make install-mpi installs it too)
 # make dist       a source tarball, in $(BUILD)
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
@@ -13,6 +14,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 
 include mk/config.mk
 include mk/library.mk
+include mk/mpi.mk
 include mk/samples.mk
 include mk/tests.mk
 include mk/bench.mk

@@ -2,9 +2,9 @@
 # clang-tidy sees each file as the host back end builds it. It cannot parse current CUDA headers,
 # so *_gpu.* files, kernels/*.cu and the benchmarks rely on nvcc's warnings (WERROR=1).
 
-FILES ?= $(shell find include src kernels samples tests bench scripts -type f)
+FILES ?= $(shell find include src kernels mpi samples tests bench scripts -type f)
 FORMATTED := $(filter %.c %.h %.cc %.cu %.cuh,$(FILES))
-TIDIED := $(call only_for,host,$(filter-out kernels/%.cu bench/%,$(filter %.c %.cc %.cu,$(FILES))))
+TIDIED := $(call only_for,host,$(filter-out kernels/%.cu bench/% $(UNBUILT_MPI_FILES),$(filter %.c %.cc %.cu,$(FILES))))
 PYTHON_FILES := $(filter %.py,$(FILES))
 TYPED_PYTHON_FILES := $(filter-out tests/%,$(PYTHON_FILES))
 TIDY_FLAGS += -DDEVSYM_HOST -D_GNU_SOURCE $(INCLUDES) $(LIBRARY_INCLUDES) -Itests -Isamples

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs devsym, or removes what an install of this version put there. The Makefile calls it.
-# Usage: install.sh install|uninstall DESTDIR PREFIX VERSION FOLDER_OF_THE_BUILT_LIBRARIES
+# Usage: install.sh install|install-mpi|uninstall DESTDIR PREFIX VERSION FOLDER_OF_THE_BUILT_LIBRARIES
 set -eu
 action=$1 destdir=$2 prefix=$3 version=$4 built=$5
 # Not every shell expands the tilde in `make PREFIX=~/x`.
@@ -28,7 +28,7 @@ fill_in() {
 
 # provide METHOD SOURCE PATH
 provide() {
-    if [ "$action" = install ]; then
+    if [ "$action" != uninstall ]; then
         (umask 022 && mkdir -p "$(dirname "$root/$3")")
         "$1" "$2" "$root/$3"
     else
@@ -36,20 +36,28 @@ provide() {
     fi
 }
 
+provide_library() {
+    provide copy "$built/$1.a" "lib/$1.a"
+    provide copy "$built/$1.so.$version" "lib/$1.so.$version"
+    provide link "$1.so.$version" "lib/$1.so.$major"
+    provide link "$1.so.$version" "lib/$1.so"
+}
+
 for header in include/devsym/*; do
     provide copy "$header" "$header"
 done
-provide copy "$built/libdevsym.a" lib/libdevsym.a
-provide copy "$built/libdevsym.so.$version" "lib/libdevsym.so.$version"
-provide link "libdevsym.so.$version" "lib/libdevsym.so.$major"
-provide link "libdevsym.so.$version" lib/libdevsym.so
+provide_library libdevsym
 provide fill_in mk/devsym.pc.in lib/pkgconfig/devsym.pc
 provide fill_in mk/devsym-config.cmake.in lib/cmake/devsym/devsym-config.cmake
 provide fill_in mk/devsym-config-version.cmake.in lib/cmake/devsym/devsym-config-version.cmake
+if [ "$action" != install ]; then
+    provide_library libdevsym_mpi
+    provide fill_in mk/devsym-mpi.pc.in lib/pkgconfig/devsym-mpi.pc
+fi
 
 if [ "$action" = uninstall ]; then
     for folder in "$root/include/devsym" "$root/lib/cmake/devsym"; do
         [ ! -d "$folder" ] || rmdir --ignore-fail-on-non-empty "$folder"
     done
 fi
-echo "${action}ed devsym $version in $root"
+echo "${action%-mpi}ed devsym $version in $root"
