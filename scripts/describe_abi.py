@@ -3,12 +3,11 @@
 A compatible change only adds lines. Clang's syntax tree gives the names, and a generated program
 gives the numbers. Opaque types have no fields in the headers, so they are free to change.
 
-Usage: describe_abi.py libdevsym.so libdevsym.a
+Usage: describe_abi.py FOLDER_OF_THE_BUILT_LIBRARIES [COMPILER_FLAG...]
 """
 
 import json
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 Node = dict[str, Any]
+LIBRARIES = ("libdevsym", "libdevsym_mpi")
 HEADERS = sorted(Path("include/devsym").glob("*.h"))
 NUMERIC_MACRO = re.compile(
     r"^#define (DEVSYM_(?!VERSION)\w+) +[(\d][\dxXuUlL<() ]*(?:/\*|$)", re.MULTILINE
@@ -91,23 +91,21 @@ def facts(tree: Node) -> Iterator[str]:
             yield fact(f"constant {constant} = %lld", constant)
 
 
-def defined_symbols(library: str, *flags: str) -> dict[str, str]:
+def defined_symbols(folder: Path, suffix: str, *flags: str) -> dict[str, str]:
     """Maps each global name to its spelling with a symbol version."""
-    rows = map(
-        str.split, output_of("nm", "-g", "--defined-only", *flags, library).splitlines()
-    )
-    return {
-        row[2].split("@")[0]: row[2] for row in rows if len(row) == 3 and row[1] != "A"
-    }
+    files = [folder / (library + suffix) for library in LIBRARIES]
+    listing = output_of("nm", "-g", "--defined-only", *flags, *files)
+    rows = [row for row in map(str.split, listing.splitlines()) if len(row) == 3]
+    return {name.split("@")[0]: name for _, kind, name in rows if kind != "A"}
 
 
-def function_lines(tree: Node, shared_library: str, archive: str) -> list[str]:
+def function_lines(tree: Node, libraries: Path) -> list[str]:
     declared = {
         function["name"]: function["type"]["qualType"]
         for function in filter(is_ours, children(tree, "FunctionDecl"))
         if children(function, "VisibilityAttr")
     }
-    exported = defined_symbols(shared_library, "--dynamic")
+    exported = defined_symbols(libraries, ".so", "--dynamic")
     faults = [
         f"{name} is declared but not exported" for name in declared.keys() - exported
     ]
@@ -116,7 +114,7 @@ def function_lines(tree: Node, shared_library: str, archive: str) -> list[str]:
     ]
     faults += [
         f"{name}, in the archive, could clash with a user's name"
-        for name in defined_symbols(archive)
+        for name in defined_symbols(libraries, ".a")
         if not name.startswith("devsym_")
     ]
     if faults:
@@ -127,40 +125,22 @@ def function_lines(tree: Node, shared_library: str, archive: str) -> list[str]:
     ]
 
 
-def main(shared_library: str, archive: str) -> None:
+def main(libraries: Path, flags: list[str]) -> None:
     includes = "".join(f"#include <devsym/{header.name}>\n" for header in HEADERS)
-    clang = [
-        "clang",
-        "-std=c11",
-        "-DDEVSYM_HOST",
-        "-Iinclude",
-        "-isystem",
-        ".deps/usr/include",
-    ]
-    if shutil.which("mpicc"):
-        clang += [
-            flag
-            for flag in output_of("mpicc", "-show").split()
-            if flag.startswith("-I")
-        ]
+    clang = ["clang", "-std=c11", "-DDEVSYM_HOST", "-Iinclude", *flags]
     with tempfile.TemporaryDirectory() as folder:
         source, program = Path(folder, "probe.c"), Path(folder, "probe")
         source.write_text(includes)
-        tree = json.loads(
-            output_of(*clang, "-fsyntax-only", "-Xclang", "-ast-dump=json", source)
-        )
-        body = "\n".join(facts(tree))
-        source.write_text(
-            f"{includes}#include <stdio.h>\nint main(void) {{\n{body}\n}}\n"
-        )
-        output_of(*clang, source, archive, "-lpthread", "-ldl", "-lm", "-o", program)
-        lines = output_of(program).splitlines() + function_lines(
-            tree, shared_library, archive
-        )
+        dump = output_of(*clang, "-fsyntax-only", "-Xclang", "-ast-dump=json", source)
+        tree = json.loads(dump)
+        body = "\n".join(["#include <stdio.h>", "int main(void) {", *facts(tree), "}"])
+        source.write_text(includes + body)
+        output_of(*clang, source, "-o", program)
+        lines = output_of(program).splitlines() + function_lines(tree, libraries)
     print("\n".join(sorted(set(lines))))
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(sys.argv) < 2:
         sys.exit(__doc__)
-    main(sys.argv[1], sys.argv[2])
+    main(Path(sys.argv[1]), sys.argv[2:])

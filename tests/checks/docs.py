@@ -12,7 +12,6 @@ Usage: make check-docs [PAGES="README.md ..."]
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,12 +20,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 NVCC = os.environ["NVCC"]
-LIBRARY = Path(os.environ["BUILD"], "lib/libdevsym.a").resolve()
-INCLUDES = [
-    f"-I{Path('include').resolve()}",
-    f"-I{Path('.deps/usr/include').resolve()}",
-    "-I.",
-]
+BUILT = Path(os.environ["BUILD"], "lib").resolve()
+LIBRARIES = [f"{BUILT}/libdevsym.a", "-lpthread", "-ldl", "-lm"]
+MPI_LIBRARIES = [f"{BUILT}/libdevsym_mpi.a", *os.environ["MPI_LIBS"].split()]
+INCLUDES = ["-I.", f"-I{Path.cwd()}/include", *os.environ["MPI_INCLUDES"].split()]
 # Examples leave things unused that the reader's program would use.
 WARNINGS = ["-Wall", "-Wextra", "-Werror", "-Wno-unused", "-Wno-unused-parameter"]
 HOST_COMPILERS = {
@@ -62,30 +59,18 @@ def examples_of(page: Path) -> Iterator[Example]:
             yield Example(f"{page}:{line}", LANGUAGES[match[1]], match[2], numbered)
 
 
-def mpi_flags(source: str, prefixes: tuple[str, ...]) -> list[str]:
-    if "mpi.h>" not in source:
-        return []
-    if not shutil.which("mpicc"):
-        raise Missing("mpicc")
-    shown = subprocess.check_output(["mpicc", "-show"], text=True)
-    return [flag for flag in shown.split() if flag.startswith(prefixes)]
-
-
 def commands_for(language: str, source: str, folder: Path) -> list[list[str]]:
-    arguments = [*INCLUDES, *mpi_flags(source, ("-I",)), "example"]
+    uses_mpi = "mpi.h>" in source
+    if uses_mpi and not os.environ["MPICC"]:
+        raise Missing("mpicc")
+    arguments = [*INCLUDES, "example"]
     commands = []
     if language != "cuda":
         compiler = [*HOST_COMPILERS[language], "-DDEVSYM_HOST", *WARNINGS, *arguments]
         if re.search(r"\bint main\(", source):
-            libraries = [
-                str(LIBRARY),
-                *mpi_flags(source, ("-L", "-l")),
-                "-lpthread",
-                "-ldl",
-                "-lm",
-            ]
+            libraries = MPI_LIBRARIES + LIBRARIES if uses_mpi else LIBRARIES
             commands.append([*compiler, "-x", "none", *libraries, "-o", "program"])
-            if "mpi.h>" not in source:
+            if not uses_mpi:
                 commands.append([str(folder / "program")])
         else:
             commands.append([*compiler, "-fsyntax-only"])

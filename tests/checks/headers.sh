@@ -1,26 +1,25 @@
 #!/bin/sh
 # The public headers must compile without warnings in the user's language, not only in ours.
+# shellcheck disable=SC2086 # lists of words are split on purpose
 # shellcheck source=tests/support/tally.sh
 . tests/support/tally.sh
 
 warnings="-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wundef -Werror"
-includes="-Iinclude -I$work -isystem .deps/usr/include"
+includes="-Iinclude -I$work"
 headers=$(cd include && ls devsym/*.h)
-if command -v mpicc >/dev/null; then
-    includes="$includes $(mpicc -show | tr ' ' '\n' | sed -n 's/^-I/-isystem /p') -DOMPI_SKIP_MPICXX"
+if [ -n "$MPICC" ]; then
+    includes="$includes $MPI_INCLUDES -DOMPI_SKIP_MPICXX"
 else
     echo "SKIPPED: headers that need MPI, because mpicc was not found"
     headers=$(cd include && grep -L '<mpi.h>' devsym/*.h)
 fi
-# shellcheck disable=SC2086 # here and below, lists of words
 printf '#include <%s>\n' $headers >"$work/every_header.h"
+everything="-include every_header.h tests/checks/every_macro.c"
 
-# shellcheck disable=SC2086
 compiles() {
     "$@" $includes >"$work/log" 2>&1
 }
 
-# shellcheck disable=SC2086
 compiles_for_host() {
     compiles "$@" -DDEVSYM_HOST $warnings -fsyntax-only
 }
@@ -40,7 +39,7 @@ for compiler in gcc clang; do
         case $standard in c++*) language=c++ ;; *) language=c ;; esac
         for build in -UDEVSYM_CHECKED -DDEVSYM_CHECKED; do
             check "$compiler -std=$standard $build" compiles_for_host \
-                $compiler -x $language -std=$standard $build -include every_header.h tests/checks/every_macro.c
+                $compiler -x $language -std=$standard $build $everything
         done
     done
 done
@@ -48,9 +47,8 @@ done
 if [ -n "$NVCC" ]; then
     for flags in -std=c++11 "-std=c++14 -DDEVSYM_CHECKED" "-std=c++17 -rdc=true" \
         "-std=c++20 -DDEVSYM_CHECKED -rdc=true"; do
-        # shellcheck disable=SC2086
         check "nvcc $flags" compiles "$NVCC" $flags -x cu -arch=sm_75 -Werror all-warnings \
-            -Xcompiler -Wall,-Wextra,-Wshadow,-Werror -c -include every_header.h tests/checks/every_macro.c -o "$work/out.o"
+            -Xcompiler -Wall,-Wextra,-Wshadow,-Werror -c $everything -o "$work/out.o"
     done
 else
     echo "SKIPPED: the headers under nvcc, because it was not found"

@@ -44,7 +44,7 @@ clone() {
 
 install_from_clone_without_cuda() {
     if [ -d "$checkout/.deps" ]; then ln -s "$checkout/.deps" "$work/clone/.deps"; fi
-    make -C "$work/clone" NVCC= CFLAGS=-O0 install PREFIX="$work/a prefix"
+    make -C "$work/clone" NVCC= CFLAGS=-O0 "install${MPICC:+-mpi}" PREFIX="$work/a prefix"
 }
 
 # Staged as a distribution would, and then moved to where it was meant for.
@@ -87,6 +87,14 @@ build_with_cmake() {
     if [ -n "${2:-}" ]; then runs_or_asks_for_a_gpu out/cuda_devsym; fi
 }
 
+# Follows build_with_cmake, which has linked the same program.
+link_with_mpi() {
+    out/ranks
+    export PKG_CONFIG_PATH="$1/lib/pkgconfig"
+    eval "$MPICC ranks.c $(pkg-config --cflags --libs devsym-mpi) -o ranks"
+    LD_LIBRARY_PATH="$1/lib" ./ranks
+}
+
 cmake_refuses_version() {
     cmake -S . -B refused -DCMAKE_PREFIX_PATH="$work/usr" -DWANTED_VERSION="$1" 2>&1 |
         grep 'considered but not accepted'
@@ -105,7 +113,7 @@ uninstall_leaves_only_what_was_not_ours() {
 }
 
 mkdir "$work/user" && cd "$work/user" || exit
-cp "$checkout/tests/checks/consumer/CMakeLists.txt" "$checkout/samples/sample.h" \
+cp "$checkout/tests/checks/consumer/"* "$checkout/samples/sample.h" \
     "$checkout/samples/roundtrip/main.cu" .
 cp main.cu main.c
 
@@ -122,6 +130,11 @@ else
     echo "SKIPPED: CUDA programs against an install, because nvcc was not found"
 fi
 step 'CMake, from the clone' build_with_cmake "$work/a prefix"
+if [ -n "$MPICC" ]; then
+    step 'the MPI library' link_with_mpi "$work/a prefix"
+else
+    echo "SKIPPED: an install of the MPI library, because mpicc was not found"
+fi
 step 'CMake, a later release' cmake_refuses_version "${version%%.*}.999"
 step 'CMake, an earlier major version' cmake_refuses_version 0.9
 mv "$work/usr" "$work/moved"

@@ -9,6 +9,12 @@ foreach(library devsym devsym_static)
     target_link_libraries(host_${library} PRIVATE devsym::${library})
 endforeach()
 
+if(TARGET devsym::mpi)
+    find_package(MPI REQUIRED)
+    add_executable(ranks ranks.c)
+    target_link_libraries(ranks PRIVATE devsym::mpi MPI::MPI_C)
+endif()
+
 if(CMAKE_CUDA_COMPILER)
     set(CMAKE_CUDA_ARCHITECTURES 75)
     enable_language(CUDA)
