@@ -88,7 +88,7 @@ SPECIALISED devsym_status sort_words(uint64_t *items, size_t count, size_t words
     if (from != items) {
         memcpy(items, from, count * words * 8);
     }
-    free(spare);
+    devsym__recycle(spare);
     return DEVSYM_OK;
 }
 

@@ -149,7 +149,7 @@ static devsym_status merge(devsym__planner *planner, devsym__index *ranges,
 devsym_status devsym__merge_ranges(devsym__planner *planner) {
     devsym__index ranges = {0}, scratch = {0};
     const devsym_status status = merge(planner, &ranges, &scratch);
-    free(ranges.items);
+    devsym__recycle(ranges.items);
     free(scratch.items);
     return status;
 }

@@ -9,7 +9,7 @@ static devsym_status order_by_first_reach(devsym__plan *plan, const devsym__trac
     uint32_t *numbers = devsym__allocate_zeroed(plan->region_count, sizeof *numbers);
     if (!ordered || !numbers) {
         free(ordered);
-        free(numbers);
+        devsym__recycle(numbers);
         return DEVSYM_ERROR_NO_MEMORY;
     }
     const uint32_t root_count = (uint32_t)trace->roots.count;
@@ -29,8 +29,8 @@ static devsym_status order_by_first_reach(devsym__plan *plan, const devsym__trac
             *ends[end] = numbers[region];
         }
     }
-    free(numbers);
-    free(plan->regions);
+    devsym__recycle(numbers);
+    devsym__recycle(plan->regions);
     plan->regions = ordered;
     return DEVSYM_OK;
 }
@@ -68,7 +68,7 @@ devsym_status devsym__plan_make(devsym__plan *plan, const devsym__trace *trace) 
 }
 
 void devsym__plan_destroy(devsym__plan *plan) {
-    free(plan->regions);
-    free(plan->edges);
+    devsym__recycle(plan->regions);
+    devsym__recycle(plan->edges);
     *plan = (devsym__plan){0};
 }

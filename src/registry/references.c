@@ -162,6 +162,7 @@ static devsym_status trim(devsym_registry *registry) {
     DEVSYM__TRY(wait_for_device(engine));
     DEVSYM__TRY(devsym__select(registry, NULL, 0, &symbols));
     devsym__staging_free_outgrown(&engine->staging, &engine->device);
+    devsym__free_spare_memory();
     return devsym__compact(engine, symbols);
 }
 

@@ -69,6 +69,7 @@ static void destroy(devsym_registry *registry) {
     pthread_mutex_destroy(&registry->lock);
     free(registry->all.items);
     free(registry->selection.items);
+    devsym__free_spare_memory();
     free(registry);
 }
 

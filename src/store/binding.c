@@ -1,11 +1,11 @@
 #include "store/binding.h"
 
 static void free_storage(devsym__binding_storage *storage) {
-    free(storage->links);
-    free(storage->visits);
+    devsym__recycle(storage->links);
+    devsym__recycle(storage->visits);
     free(storage->details);
-    free(storage->places);
-    free(storage->reached.items);
+    devsym__recycle(storage->places);
+    devsym__recycle(storage->reached.items);
     free(storage);
 }
 

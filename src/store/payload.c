@@ -120,7 +120,7 @@ void devsym__drop_payload(devsym__store *store, devsym__payload *payload) {
     devsym__count_payload(store, payload, false);
     devsym__forget_opaque_fields(payload);
     if (--payload->set->live == 0) {
-        free(payload->set);
+        devsym__recycle(payload->set);
     }
 }
 

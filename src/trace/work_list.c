@@ -48,7 +48,7 @@ static devsym_status grow_table(devsym__work_list *list) {
             insert(table, size, hash_of(&list->queue.items[i]) << 32 | (i + 1));
         }
     }
-    free(list->table);
+    devsym__recycle(list->table);
     list->table = table;
     list->table_size = size;
     return DEVSYM_OK;
@@ -92,7 +92,7 @@ devsym_status devsym__work_list_add(devsym__work_list *list, const devsym__work 
 
 void devsym__work_list_clear(devsym__work_list *list) {
     if (list->table) {
-        free(list->table);
+        devsym__recycle(list->table);
         list->table = NULL;
     }
     list->table_size = 0;
@@ -100,6 +100,6 @@ void devsym__work_list_clear(devsym__work_list *list) {
 }
 
 void devsym__work_list_destroy(devsym__work_list *list) {
-    free(list->table);
-    free(list->queue.items);
+    devsym__recycle(list->table);
+    devsym__recycle(list->queue.items);
 }

@@ -57,9 +57,9 @@ devsym_status devsym__cargo_seal(devsym__cargo *cargo) {
 }
 
 void devsym__cargo_destroy(devsym__cargo *cargo) {
-    free(cargo->spans.items);
+    devsym__recycle(cargo->spans.items);
     free(cargo->zeros.items);
-    free(cargo->pointers.items);
+    devsym__recycle(cargo->pointers.items);
     free(cargo->windows.items);
     free(cargo->large_spans.items);
     *cargo = (devsym__cargo){0};

@@ -106,7 +106,7 @@ devsym_status devsym__plan_packing(devsym__schedule *schedule, devsym__store *st
     packer self = {layout, &schedule->cargo, store, {0}};
     const devsym_status status = pack(&self, reservation);
     free(self.parts.items);
-    free(layout->units.items);
+    devsym__recycle(layout->units.items);
     layout->units.items = NULL;
     layout->units.count = layout->units.capacity = 0;
     return status;
