@@ -1,10 +1,8 @@
-# MPI's own threads are not built for ThreadSanitizer, so it leaves these out.
-ifeq ($(filter thread,$(SANITIZE)),)
+# MPI's own threads are not built for ThreadSanitizer, so it goes without.
+export TESTS_MPI := $(if $(filter thread,$(SANITIZE)),,$(MPICC))
+MPI_TEST_BUILDS := $(if $(TESTS_MPI),host $(if $(NVCC),cuda))
 TEST_COMMANDS += tests/mpi.sh
-endif
-export MPICC
-MPI_TEST_BUILDS := $(if $(MPICC),host $(if $(NVCC),cuda))
-tests/mpi.sh: | $(GPU_PROBE) $(foreach b,$(MPI_TEST_BUILDS),$(BUILD)/$b/mpi_ranks)
+test-programs: $(if $(SUITES),,$(GPU_PROBE) $(MPI_TEST_BUILDS:%=$(BUILD)/%/mpi_ranks))
 
 $(BUILD)/host/tests/mpi/%.o $(BUILD)/cuda/tests/mpi/%.o: INCLUDES += -Itests -Isrc $(MPI_INCLUDES) -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX
 

@@ -3,8 +3,8 @@
 # shellcheck source=tests/support/tally.sh
 . tests/support/tally.sh
 build=${BUILD:-build}
-if [ -z "${MPICC-mpicc}" ] || ! command -v "${MPIRUN:-mpirun}" >/dev/null; then
-    echo "SKIPPED: the MPI cases, because mpicc or mpirun was not found"
+if [ -z "${TESTS_MPI-yes}" ] || ! command -v "${MPIRUN:-mpirun}" >/dev/null; then
+    echo "SKIPPED: the MPI cases, because there is no MPI in this build"
     echo "mpi: 0 passed, 0 failed, 1 skipped"
     exit
 fi
