@@ -18,6 +18,10 @@ $(BUILD)/obj/%.o: %.c | library-deps
 	$(call announce,CC)
 	$(Q)$(COMPILE_C) $(LIBRARY_FLAGS) -c $< -o $@
 
+# NVTX is all in its headers. Without them, the library marks no ranges for Nsight.
+NVTX_FLAGS ?= $(if $(CUDA_HOME),-isystem $(CUDA_HOME)/include)
+$(BUILD)/obj/src/diagnostics/nvtx.o: EXTRA_FLAGS += $(NVTX_FLAGS)
+
 $(IMAGE_DIR)/%.fatbin: kernels/%.cu
 	$(call announce,NVCC)
 	$(Q)$(COMPILE_CUDA) $(LIBRARY_INCLUDES) $(call gencode,$(LIBRARY_ARCHS)) -fatbin $< -o $@

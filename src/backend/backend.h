@@ -30,6 +30,17 @@ typedef struct {
     void *handle;
 } devsym__code;
 
+/* What the device's driver knows of an address. */
+typedef struct {
+    enum {
+        DEVSYM__MEMORY_HOST, /* or nothing at all */
+        DEVSYM__MEMORY_PINNED,
+        DEVSYM__MEMORY_MANAGED,
+        DEVSYM__MEMORY_DEVICE
+    } kind;
+    int ordinal; /* of the device that has it */
+} devsym__memory;
+
 /* What `enter` changed in the calling thread, for `leave` to undo. */
 typedef struct {
     bool pushed_context;
@@ -55,6 +66,8 @@ typedef struct {
     devsym_status (*pin)(size_t size_bytes, void **memory);
     void (*unpin)(void *memory);
     bool (*is_pinned)(uint64_t address, uint64_t size_bytes);
+    devsym__memory (*classify)(uint64_t address);
+    int (*ordinal)(void); /* of the entered context's device */
 
     devsym_status (*copy)(devsym__direction, uint64_t to, uint64_t from, uint64_t size_bytes,
                           devsym_stream);

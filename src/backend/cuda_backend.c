@@ -129,6 +129,26 @@ static bool cuda_is_pinned(uint64_t address, uint64_t size_bytes) {
            address + size_bytes <= start + range_bytes;
 }
 
+static devsym__memory cuda_classify(uint64_t address) {
+    unsigned type = 0, is_managed = 0;
+    devsym__memory memory = {DEVSYM__MEMORY_HOST, 0};
+    int attributes[] = {DEVSYM__CU_POINTER_MEMORY_TYPE, DEVSYM__CU_POINTER_IS_MANAGED,
+                        DEVSYM__CU_POINTER_DEVICE_ORDINAL};
+    void *values[] = {&type, &is_managed, &memory.ordinal};
+    if (devsym__cu.cuPointerGetAttributes(3, attributes, values, address) == 0 && type != 0) {
+        memory.kind = is_managed                            ? DEVSYM__MEMORY_MANAGED
+                      : type == DEVSYM__CU_MEMORY_TYPE_HOST ? DEVSYM__MEMORY_PINNED
+                                                            : DEVSYM__MEMORY_DEVICE;
+    }
+    return memory;
+}
+
+static int cuda_ordinal(void) {
+    int device = -1;
+    devsym__cu.cuCtxGetDevice(&device);
+    return device;
+}
+
 static devsym_status cuda_copy(devsym__direction direction, uint64_t to, uint64_t from,
                                uint64_t size_bytes, devsym_stream stream) {
     switch (direction) {
@@ -254,6 +274,8 @@ const devsym__backend devsym__cuda_backend = {
     .pin = cuda_pin,
     .unpin = cuda_unpin,
     .is_pinned = cuda_is_pinned,
+    .classify = cuda_classify,
+    .ordinal = cuda_ordinal,
     .copy = cuda_copy,
     .zero = cuda_zero,
     .load_module = cuda_load_module,

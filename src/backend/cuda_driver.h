@@ -20,6 +20,7 @@ enum {
     DEVSYM__CU_POINTER_CONTEXT = 1,
     DEVSYM__CU_POINTER_MEMORY_TYPE = 2,
     DEVSYM__CU_POINTER_IS_MANAGED = 8,
+    DEVSYM__CU_POINTER_DEVICE_ORDINAL = 9,
     DEVSYM__CU_POINTER_RANGE_START = 11,
     DEVSYM__CU_POINTER_RANGE_SIZE = 12
 };
@@ -40,6 +41,7 @@ enum {
     X(cuDevicePrimaryCtxRetain, (void **context, int device))                                      \
     X(cuDevicePrimaryCtxRelease, (int device))                                                     \
     X(cuCtxGetCurrent, (void **context))                                                           \
+    X(cuCtxGetDevice, (int *device))                                                               \
     X(cuCtxGetId, (void *context, unsigned long long *id))                                         \
     X(cuCtxPushCurrent, (void *context))                                                           \
     X(cuCtxPopCurrent, (void **context))                                                           \

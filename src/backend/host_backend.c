@@ -69,6 +69,15 @@ static bool host_is_pinned(uint64_t address, uint64_t size_bytes) {
     return false;
 }
 
+static devsym__memory host_classify(uint64_t address) {
+    (void)address;
+    return (devsym__memory){DEVSYM__MEMORY_HOST, 0};
+}
+
+static int host_ordinal(void) {
+    return 0;
+}
+
 static void run_copy(const void *arguments) {
     const copy_job *job = arguments;
     if (job->from) {
@@ -132,6 +141,8 @@ const devsym__backend devsym__host_backend = {
     .pin = host_pin,
     .unpin = free,
     .is_pinned = host_is_pinned,
+    .classify = host_classify,
+    .ordinal = host_ordinal,
     .copy = host_copy,
     .zero = host_zero,
     .load_module = host_load_module,

@@ -1,4 +1,5 @@
 /* Collects what checked indices and checked copies reported, for devsym_check_kernels. */
+#include "diagnostics/monitor.h"
 #include "registry/registry.h"
 
 #include <devsym/array.h>
@@ -158,6 +159,9 @@ devsym_status devsym_check_kernels(devsym_registry *registry) {
     devsym_status status = devsym__begin(&call, registry);
     if (status == DEVSYM_OK) {
         status = check(&registry->engine.device);
+    }
+    if (status == DEVSYM_OK) {
+        status = devsym__check_after_waiting(registry);
     }
     return devsym__end(&call, status, "check_kernels", NULL);
 }

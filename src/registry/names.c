@@ -183,8 +183,8 @@ void devsym__remove_name(devsym_registry *registry, devsym__symbol *symbol) {
     symbol->root->set->symbol = NULL;
 }
 
-static devsym_status register_global(devsym_registry *registry, const char *name,
-                                     const devsym_type *type, void *host) {
+devsym_status devsym__register_global(devsym_registry *registry, const char *name,
+                                      const devsym_type *type, void *host) {
     const devsym__global *global = NULL;
     DEVSYM__TRY(devsym__check_newcomer(registry, name, type, host));
     DEVSYM__TRY(devsym__find_global(name, registry->engine.device.backend->id, &global));
@@ -196,7 +196,7 @@ devsym_status devsym_register(devsym_registry *registry, const char *name, const
     devsym__call call;
     devsym_status status = devsym__begin(&call, registry);
     if (status == DEVSYM_OK) {
-        status = register_global(registry, name, type, host);
+        status = devsym__register_global(registry, name, type, host);
     }
     return devsym__end(&call, status, "register", name);
 }

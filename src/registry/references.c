@@ -1,4 +1,5 @@
 /* Retaining and releasing symbols, and giving memory back. */
+#include "diagnostics/monitor.h"
 #include "registry/globals.h"
 #include "registry/registry.h"
 
@@ -25,7 +26,7 @@ static void dispose_release(devsym__engine *engine, devsym__pending *pending) {
     free(release->dying.items);
 }
 
-static devsym_status wait_for_device(devsym__engine *engine) {
+devsym_status devsym__wait_for_device(devsym__engine *engine) {
     DEVSYM__TRY(devsym__refuse_capture(engine, NULL));
     DEVSYM__TRY(engine->device.backend->synchronize());
     devsym__retire_finished(engine);
@@ -43,8 +44,10 @@ static void drop_references(devsym_registry *registry, devsym__symbols symbols) 
 static devsym_status release_now(devsym_registry *registry, devsym__symbols symbols,
                                  const devsym__symbol_vector *dying) {
     devsym__engine *engine = &registry->engine;
-    DEVSYM__TRY(wait_for_device(engine));
-    DEVSYM__TRY(devsym__zero_roots(engine, (devsym__symbols){dying->items, dying->count}, NULL));
+    DEVSYM__TRY(devsym__wait_for_device(engine));
+    const devsym__symbols last = {dying->items, dying->count};
+    DEVSYM__TRY(devsym__check_before(registry, last, false, false));
+    DEVSYM__TRY(devsym__zero_roots(engine, last, NULL));
     drop_references(registry, symbols);
     bury(engine, dying);
     devsym__slabs_shrink(&engine->store.slabs, DEVSYM__SPARE_SLAB_BYTES);
@@ -57,6 +60,8 @@ static devsym_status release_later(devsym_registry *registry, devsym__symbols sy
                                    devsym__symbol_vector *dying, devsym_stream stream) {
     devsym__engine *engine = &registry->engine;
     devsym__pending *pending = NULL;
+    DEVSYM__TRY(
+        devsym__check_before(registry, (devsym__symbols){dying->items, dying->count}, false, true));
     DEVSYM__TRY(devsym__pending_create(engine, sizeof(pending_release), stream, &pending));
     const devsym_status status =
         devsym__zero_roots(engine, (devsym__symbols){dying->items, dying->count}, pending);
@@ -96,6 +101,7 @@ static devsym_status release_names(devsym_registry *registry, const char *const 
     devsym__symbols symbols;
     devsym__symbol_vector dying = {0};
     devsym_status status = devsym__begin(&call, registry);
+    devsym__announce_list(&call, timing.is_async ? "release_async" : "release", names, count);
     if (status == DEVSYM_OK) {
         status = devsym__select(registry, names, count, &symbols);
     }
@@ -134,7 +140,8 @@ static devsym_status zero_everything(devsym_registry *registry) {
     devsym__symbols symbols;
     DEVSYM__TRY(registry->engine.device.backend->synchronize());
     DEVSYM__TRY(devsym__select(registry, NULL, 0, &symbols));
-    return devsym__zero_roots(&registry->engine, symbols, NULL);
+    DEVSYM__TRY(devsym__zero_roots(&registry->engine, symbols, NULL));
+    return devsym__check_after_waiting(registry);
 }
 
 devsym_status devsym__release_everything(devsym_registry *registry, bool has_device) {
@@ -159,7 +166,7 @@ static devsym_status trim(devsym_registry *registry) {
         }
     }
     devsym__symbols symbols;
-    DEVSYM__TRY(wait_for_device(engine));
+    DEVSYM__TRY(devsym__wait_for_device(engine));
     DEVSYM__TRY(devsym__select(registry, NULL, 0, &symbols));
     devsym__staging_free_outgrown(&engine->staging, &engine->device);
     devsym__free_spare_memory();
@@ -169,5 +176,6 @@ static devsym_status trim(devsym_registry *registry) {
 devsym_status devsym_trim(devsym_registry *registry) {
     devsym__call call;
     const devsym_status status = devsym__begin(&call, registry);
+    devsym__announce(&call, "trim", NULL);
     return devsym__end(&call, status == DEVSYM_OK ? trim(registry) : status, "trim", NULL);
 }

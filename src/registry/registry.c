@@ -1,6 +1,7 @@
 /* Opening and closing, statistics, and the frame around each call. */
 #include "registry/registry.h"
 
+#include "diagnostics/monitor.h"
 #include "registry/globals.h"
 
 #define MOST_POINTERS ((size_t)1 << 31)
@@ -10,6 +11,9 @@ devsym_status devsym__begin(devsym__call *call, devsym_registry *registry) {
     call->has_entered = false;
     DEVSYM__TRY(DEVSYM__REQUIRE(registry));
     pthread_mutex_lock(&registry->lock);
+    if (registry->monitor) {
+        devsym__monitor_begin(call);
+    }
     DEVSYM__TRY(devsym__device_enter(&registry->engine.device, &call->scope));
     call->has_entered = true;
     if (registry->engine.pending) {
@@ -23,13 +27,21 @@ static void leave(devsym__call *call) {
         devsym__device_leave(&call->registry->engine.device, &call->scope);
     }
     if (call->registry) {
+        devsym__payload_set *const returned = call->registry->engine.store.returned;
+        call->registry->engine.store.returned = NULL;
         pthread_mutex_unlock(&call->registry->lock);
+        if (returned) {
+            devsym__give_back(returned);
+        }
     }
 }
 
 devsym_status devsym__end(devsym__call *call, devsym_status status, const char *verb,
                           const char *name) {
     status = devsym__conclude(status, verb, name);
+    if (call->registry && call->registry->monitor) {
+        devsym__monitor_end(call, status, verb, name);
+    }
     leave(call);
     return status;
 }
@@ -73,6 +85,18 @@ static void destroy(devsym_registry *registry) {
     free(registry);
 }
 
+void devsym__leave_for_good(devsym__call *call) {
+    devsym_registry *registry = call->registry;
+    const bool is_last = registry->is_closed && registry->export_count == 0;
+    if (is_last) {
+        devsym__slabs_destroy(&registry->engine.store.slabs);
+    }
+    leave(call);
+    if (is_last) {
+        destroy(registry);
+    }
+}
+
 static devsym_status open_registry(devsym_registry **opened, const devsym_options *given) {
     devsym_options options;
     DEVSYM__TRY(read_options(given, &options));
@@ -92,7 +116,11 @@ static devsym_status open_registry(devsym_registry **opened, const devsym_option
     if (status == DEVSYM_OK) {
         status = devsym__engine_start(&registry->engine, &options);
     }
+    if (status == DEVSYM_OK) {
+        status = devsym__monitor_open(registry);
+    }
     if (status != DEVSYM_OK) {
+        devsym__monitor_close(registry);
         devsym__engine_stop(&registry->engine);
     }
     leave(&call);
@@ -116,16 +144,21 @@ devsym_status devsym_close(devsym_registry *registry) {
     /* A context that is gone has taken everything on the device with it, which is a clean end. */
     devsym__call call;
     const bool has_device = devsym__begin(&call, registry) == DEVSYM_OK;
-    const devsym_status status = devsym__release_everything(registry, has_device);
+    if (registry->monitor) {
+        devsym__monitor_report_leaks(registry);
+    }
+    const devsym_status status =
+        devsym__conclude(devsym__release_everything(registry, has_device), "close", NULL);
     devsym__hold_cause(true);
     if (registry->close_operations) {
         registry->close_operations(registry);
     }
     devsym__engine_stop(&registry->engine);
     devsym__hold_cause(false);
-    leave(&call);
-    destroy(registry);
-    return devsym__conclude(status, "close", NULL);
+    devsym__monitor_close(registry);
+    registry->is_closed = true;
+    devsym__leave_for_good(&call);
+    return status;
 }
 
 static uint64_t read_stat(const devsym_registry *registry, devsym_stat_id id) {

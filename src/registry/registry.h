@@ -39,12 +39,20 @@ struct devsym_registry {
      */
     void *operations;
     void (*close_operations)(devsym_registry *);
+    struct devsym__monitor *monitor; /* NULL unless diagnostics are on */
+    /* The store, the device and the lock outlive a close until the last exported tensor is gone. */
+    size_t export_count;
+    bool is_closed;
 };
 
 typedef struct {
     devsym_registry *registry; /* NULL unless locked */
     bool has_entered;
     devsym__scope scope;
+    struct {
+        uint64_t started_ns;
+        char title[600];
+    } watch; /* the monitor's */
 } devsym__call;
 
 /* Locks the registry and makes its context current. End the call whatever the result. */
@@ -57,6 +65,15 @@ devsym_status devsym__end(devsym__call *call, devsym_status status, const char *
 /* NULL if there is none, which is no error. */
 devsym__symbol *devsym__look_up(const devsym_registry *registry, const char *name);
 
+/* Ends the call of a close, or of a tensor's deleter. The last of those frees the registry. */
+void devsym__leave_for_good(devsym__call *call);
+
+/* Blocks until the work queued so far in `stream` is done. Gives up the lock meanwhile. */
+devsym_status devsym__reach_stream_end(devsym_registry *registry, devsym_stream stream);
+
+/* Blocks until all kernels are done, and ends the finished asynchronous calls. */
+devsym_status devsym__wait_for_device(devsym__engine *engine);
+
 /* On failure, suggests the nearest name. */
 devsym_status devsym__find(devsym_registry *registry, const char *name, devsym__symbol **symbol);
 
@@ -68,6 +85,10 @@ devsym_status devsym__begin_on(devsym__call *call, devsym_registry *registry, co
  * registration or release. */
 devsym_status devsym__select(devsym_registry *registry, const char *const *names, size_t count,
                              devsym__symbols *symbols);
+
+/* The body of devsym_register. */
+devsym_status devsym__register_global(devsym_registry *registry, const char *name,
+                                      const devsym_type *type, void *host);
 
 /* Registers a symbol: for `global`, whose record must outlive it, or with NULL as an object. */
 devsym_status devsym__add_symbol(devsym_registry *registry, const char *name,

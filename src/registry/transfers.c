@@ -1,5 +1,6 @@
 /* The public transfer calls: they resolve names and check state, and the transfer layer does the
  * rest. */
+#include "diagnostics/monitor.h"
 #include "registry/registry.h"
 
 static devsym_status transfer(devsym_registry *registry, devsym__way way, const char *const *names,
@@ -13,6 +14,7 @@ static devsym_status transfer(devsym_registry *registry, devsym__way way, const 
     if (symbols.count == 0) {
         return DEVSYM_OK;
     }
+    DEVSYM__TRY(devsym__check_before(registry, symbols, way == DEVSYM__INWARD, timing.is_async));
     const devsym_status status = way == DEVSYM__INWARD
                                      ? devsym__upload(&registry->engine, symbols, timing)
                                      : devsym__download(&registry->engine, symbols, timing);
@@ -23,6 +25,9 @@ static devsym_status transfer_call(devsym_registry *registry, devsym__way way,
                                    const char *const *names, size_t count, devsym__timing timing) {
     devsym__call call;
     devsym_status status = devsym__begin(&call, registry);
+    static const char *const verbs[2][2] = {[DEVSYM__INWARD] = {"upload", "upload_async"},
+                                            [DEVSYM__OUTWARD] = {"download", "download_async"}};
+    devsym__announce_list(&call, verbs[way][timing.is_async], names, count);
     if (status == DEVSYM_OK) {
         status = transfer(registry, way, names, count, timing);
     }
@@ -67,25 +72,27 @@ devsym_status devsym_download_all(devsym_registry *registry) {
 }
 
 /* Begins a blocking call on a symbol's contents. */
-static devsym_status begin_blocking(devsym__call *call, devsym_registry *registry, const char *name,
-                                    devsym__symbol **symbol) {
+static devsym_status begin_blocking(devsym__call *call, devsym_registry *registry, const char *verb,
+                                    const char *name, devsym__symbol **symbol) {
     DEVSYM__TRY(devsym__begin_on(call, registry, name, symbol));
+    devsym__announce(call, verb, name);
     DEVSYM__TRY(devsym__check_state(*symbol, true));
-    return devsym__refuse_capture(&registry->engine, NULL);
+    DEVSYM__TRY(devsym__refuse_capture(&registry->engine, NULL));
+    return devsym__check_before(registry, (devsym__symbols){symbol, 1}, false, false);
 }
 
 static devsym_status range_call(devsym_registry *registry, devsym__way way, const char *name,
                                 const void *host, size_t size_bytes) {
     devsym__call call;
     devsym__symbol *symbol = NULL;
-    devsym_status status = begin_blocking(&call, registry, name, &symbol);
+    const char *verb = way == DEVSYM__INWARD ? "upload_range" : "download_range";
+    devsym_status status = begin_blocking(&call, registry, verb, name, &symbol);
     if (status == DEVSYM_OK) {
         status =
             host ? devsym__move_range(&registry->engine, way, symbol, (uint64_t)host, size_bytes)
                  : DEVSYM__REQUIRE(host);
     }
-    return devsym__end(&call, status, way == DEVSYM__INWARD ? "upload_range" : "download_range",
-                       name);
+    return devsym__end(&call, status, verb, name);
 }
 
 devsym_status devsym_upload_range(devsym_registry *registry, const char *name, const void *host,
@@ -101,7 +108,7 @@ devsym_status devsym_download_range(devsym_registry *registry, const char *name,
 devsym_status devsym_download_copy(devsym_registry *registry, const char *name, void **copy) {
     devsym__call call;
     devsym__symbol *symbol = NULL;
-    devsym_status status = begin_blocking(&call, registry, name, &symbol);
+    devsym_status status = begin_blocking(&call, registry, "download_copy", name, &symbol);
     if (status == DEVSYM_OK) {
         status =
             copy ? devsym__download_copy(&registry->engine, symbol, copy) : DEVSYM__REQUIRE(copy);
@@ -120,15 +127,14 @@ static devsym_status swap_with(devsym_registry *registry, devsym__symbol *first,
 devsym_status devsym_swap(devsym_registry *registry, const char *first, const char *second) {
     devsym__call call;
     devsym__symbol *symbol = NULL;
-    devsym_status status = begin_blocking(&call, registry, first, &symbol);
+    devsym_status status = begin_blocking(&call, registry, "swap", first, &symbol);
     if (status == DEVSYM_OK) {
         status = swap_with(registry, symbol, second);
     }
     return devsym__end(&call, status, "swap", first);
 }
 
-/* Gives up the lock while it blocks. */
-static devsym_status reach_stream_end(devsym_registry *registry, devsym_stream stream) {
+devsym_status devsym__reach_stream_end(devsym_registry *registry, devsym_stream stream) {
     devsym__device *device = &registry->engine.device;
     devsym__event reached = NULL;
     DEVSYM__TRY(devsym__device_take_event(device, &reached));
@@ -146,7 +152,7 @@ static devsym_status wait_for(devsym_registry *registry, devsym_stream stream) {
     devsym__engine *engine = &registry->engine;
     const uint64_t last_ticket = engine->last_ticket;
     DEVSYM__TRY(devsym__refuse_capture(engine, stream));
-    const devsym_status reached = reach_stream_end(registry, stream);
+    const devsym_status reached = devsym__reach_stream_end(registry, stream);
     if (reached == DEVSYM_ERROR_NO_MEMORY) {
         return reached;
     }
@@ -154,12 +160,14 @@ static devsym_status wait_for(devsym_registry *registry, devsym_stream stream) {
     /* Freeing waits for all kernels, so this leaves room for the buffers of the next round. */
     devsym__slabs_shrink(&engine->store.slabs,
                          DEVSYM__SPARE_SLAB_BYTES + 3 * engine->store.payload_bytes);
-    return delivered != DEVSYM_OK ? delivered : reached;
+    DEVSYM__TRY(delivered != DEVSYM_OK ? delivered : reached);
+    return devsym__check_after_waiting(registry);
 }
 
 devsym_status devsym_wait(devsym_registry *registry, devsym_stream stream) {
     devsym__call call;
     const devsym_status status = devsym__begin(&call, registry);
+    devsym__announce(&call, "wait", NULL);
     return devsym__end(&call, status == DEVSYM_OK ? wait_for(registry, stream) : status, "wait",
                        NULL);
 }

@@ -1,4 +1,5 @@
 /* The public calls: each names a medium. */
+#include "diagnostics/monitor.h"
 #include "snapshot/atomic_file.h"
 #include "snapshot/snapshot.h"
 
@@ -28,6 +29,7 @@ static devsym_status run(devsym_status prepared, devsym_registry *registry,
     devsym__call call;
     devsym__tape tape = {0};
     devsym_status status = devsym__begin(&call, registry);
+    devsym__announce_list(&call, verb_of(medium), names, count);
     if (status == DEVSYM_OK) {
         status = devsym__tape_open(&tape, medium, options);
     }

@@ -192,6 +192,7 @@ devsym_status devsym__save(devsym_registry *registry, const char *const *names, 
     }
     for (size_t i = 0; i < self.symbols.count; i++) {
         DEVSYM__TRY(devsym__check_state(self.symbols.items[i], true));
+        DEVSYM__TRY(devsym__refuse_adopted(self.symbols.items[i]));
     }
     const devsym_status status = save(&self, tape);
     devsym__cargo_destroy(&self.patches);

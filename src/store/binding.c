@@ -1,5 +1,7 @@
 #include "store/binding.h"
 
+#include "store/symbol.h"
+
 static void free_storage(devsym__binding_storage *storage) {
     devsym__recycle(storage->links);
     devsym__recycle(storage->visits);
@@ -61,6 +63,11 @@ static void list_reached(devsym__draft *draft, devsym__store *store,
                 target->mark = reached_by_this;
                 *next++ = target;
             }
+        }
+        /* This takes the room of the foreign link, which has no target. */
+        const devsym__symbol *symbol = own_roots[i]->set->symbol;
+        if (!kept && symbol && symbol->adopted) {
+            *next++ = symbol->adopted;
         }
         /* A kernel may still hold what it unlinked, so that stays until the next upload. */
         for (size_t old = 0; kept && old < kept[i]->reached_count; old++) {

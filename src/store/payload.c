@@ -1,5 +1,7 @@
 #include "store/payload.h"
 
+#include "store/isolate.h"
+
 /* A payload this large is allocated alone, so that its memory goes back when it does. */
 #define ALONE_BYTES (16 * DEVSYM__MIB)
 #define BLOCK_BYTES (64 * DEVSYM__MIB)
@@ -73,7 +75,12 @@ devsym_status devsym__place_payloads(devsym__store *store, devsym__payload *payl
     size_t next = 0;
     devsym_status status = DEVSYM_OK;
     while (next < count && status == DEVSYM_OK) {
-        status = place_block(store, payloads, count, &next);
+        if (store->placement == DEVSYM__PLACE_PACKED) {
+            status = place_block(store, payloads, count, &next);
+        } else {
+            devsym__payload *payload = &payloads[next++];
+            status = payload->device ? DEVSYM_OK : devsym__isolate_payload(store, payload);
+        }
     }
     for (size_t i = 0; status != DEVSYM_OK && i < next; i++) {
         devsym__unplace_payload(store, &payloads[i]);
@@ -119,8 +126,24 @@ void devsym__drop_payload(devsym__store *store, devsym__payload *payload) {
     devsym__unplace_payload(store, payload);
     devsym__count_payload(store, payload, false);
     devsym__forget_opaque_fields(payload);
-    if (--payload->set->live == 0) {
-        devsym__recycle(payload->set);
+    devsym__payload_set *set = payload->set;
+    if (--set->live > 0) {
+        return;
+    }
+    if (set->give_back) {
+        set->next_returned = store->returned;
+        store->returned = set;
+    } else {
+        devsym__recycle(set);
+    }
+}
+
+void devsym__give_back(devsym__payload_set *returned) {
+    while (returned) {
+        devsym__payload_set *const set = returned;
+        returned = set->next_returned;
+        set->give_back(set->owner);
+        free(set);
     }
 }
 

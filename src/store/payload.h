@@ -12,7 +12,9 @@ enum {
     DEVSYM__PAYLOAD_HOLDS_FIELDS = DEVSYM__REGION_HOLDS_FIELDS,
     DEVSYM__PAYLOAD_ROOT = 8,
     DEVSYM__PAYLOAD_OWNS_MEMORY = 16, /* from the slabs, to be given back */
-    DEVSYM__PAYLOAD_COUNTED = 32      /* in the store's totals */
+    DEVSYM__PAYLOAD_COUNTED = 32,     /* in the store's totals */
+    DEVSYM__PAYLOAD_ADOPTED = 64,     /* another framework's; alone in its set, and scratch too */
+    DEVSYM__PAYLOAD_READ_ONLY = 128   /* by its owner's word */
 };
 
 typedef struct {
@@ -33,6 +35,7 @@ typedef struct {
     devsym__fields *opaque;
     uint64_t mark; /* see devsym__take_marks */
     uint32_t references;
+    uint32_t exports; /* tensors among the references; while there are any, it must not move */
     uint16_t lead_bytes, tail_bytes; /* padding that it owns on the device */
     uint16_t alignment;              /* `device` equals `host` modulo this */
     uint16_t flags;
@@ -44,11 +47,25 @@ struct devsym__payload_set {
     /* A root is alone in its set. `global` is NULL for an object; both are NULL once released. */
     const devsym__global *global;
     struct devsym__symbol *symbol;
+    /* For adopted memory. Once the set is dead, it waits in the store's list for this call. */
+    void (*give_back)(void *owner);
+    void *owner;
+    devsym__payload_set *next_returned;
     devsym__payload payloads[];
 };
 
+/* DEVSYM_CHECK chooses the last two, which give each payload an allocation of its own. */
+typedef enum {
+    DEVSYM__PLACE_PACKED,
+    DEVSYM__PLACE_ALONE,
+    DEVSYM__PLACE_GUARDED
+} devsym__placement;
+
 typedef struct {
     devsym__slabs slabs;
+    devsym__placement placement;
+    devsym_stream guard_stream; /* borrowed; runs none of the user's work */
+    devsym__payload_set *returned;
     uint64_t payload_count, payload_bytes;
     uint64_t last_mark, last_binding_id;
 } devsym__store;
@@ -82,6 +99,10 @@ void devsym__forget_opaque_fields(devsym__payload *payload);
 
 /* Drops a reference. The last one frees the payload, so no queued work may still use it. */
 void devsym__drop_payload(devsym__store *store, devsym__payload *payload);
+
+/* Tells the owners in a list that was taken from `store->returned`. They may block or call devsym,
+ * so hold no lock. */
+void devsym__give_back(devsym__payload_set *returned);
 
 /* A root with one reference: at `global_address` or, if that is 0, in the slabs. */
 devsym_status devsym__create_root(devsym__store *store, uint64_t host, uint64_t size_bytes,

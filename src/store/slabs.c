@@ -13,7 +13,7 @@ enum {
 };
 
 static bool is_shared(const devsym__slab *slab) {
-    return slab->size_bytes == SHARED_SLAB_BYTES;
+    return slab->size_bytes == SHARED_SLAB_BYTES && !slab->is_single_use;
 }
 
 /* Without memory for the entry the hole is forgotten, until the slab is empty. */
@@ -121,7 +121,8 @@ devsym_status devsym__slabs_take(devsym__slabs *slabs, uint64_t size_bytes, uint
                                  uint64_t *start) {
     for (size_t i = 0; i < slabs->slabs.count; i++) {
         devsym__slab *slab = &slabs->slabs.items[i];
-        if (!slab->is_closed && take_from(slab, size_bytes, alignment, start)) {
+        if (!slab->is_closed && !slab->is_single_use &&
+            take_from(slab, size_bytes, alignment, start)) {
             return DEVSYM_OK;
         }
     }
@@ -130,6 +131,19 @@ devsym_status devsym__slabs_take(devsym__slabs *slabs, uint64_t size_bytes, uint
     DEVSYM__TRY(add_slab(slabs, devsym__align(size_bytes + slack_bytes, SHARED_SLAB_BYTES), &slab));
     *start = devsym__align(slab->start, alignment);
     carve(slab, (devsym__range){slab->start, slab->size_bytes}, size_bytes, *start);
+    return DEVSYM_OK;
+}
+
+devsym_status devsym__slabs_take_alone(devsym__slabs *slabs, uint64_t size_bytes,
+                                       uint64_t alignment, uint64_t before_bytes,
+                                       uint64_t after_bytes, uint64_t *start) {
+    const uint64_t front_bytes =
+        devsym__align(before_bytes, SLAB_ALIGNMENT) + (alignment > SLAB_ALIGNMENT ? alignment : 0);
+    devsym__slab *slab = NULL;
+    DEVSYM__TRY(add_slab(slabs, front_bytes + size_bytes + after_bytes, &slab));
+    slab->is_single_use = true;
+    slab->used_bytes = size_bytes;
+    *start = devsym__align(slab->start + before_bytes, alignment);
     return DEVSYM_OK;
 }
 
@@ -162,7 +176,7 @@ void devsym__slabs_shrink(devsym__slabs *slabs, uint64_t spare_bytes) {
     size_t kept = 0;
     for (size_t i = 0; i < slabs->slabs.count; i++) {
         const devsym__slab slab = slabs->slabs.items[i];
-        if (slab.used_bytes == 0 && slab.size_bytes > spare_bytes) {
+        if (slab.used_bytes == 0 && (slab.size_bytes > spare_bytes || slab.is_single_use)) {
             free_slab(slabs, &slab);
         } else {
             spare_bytes -= slab.used_bytes == 0 ? slab.size_bytes : 0;

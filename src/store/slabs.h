@@ -17,6 +17,7 @@ typedef struct {
     devsym__ranges holes;        /* sorted; empty in a slab that is not shared */
     uint64_t largest_hole_bytes; /* an upper bound */
     bool is_closed;              /* being emptied by a trim: takes no new requests */
+    bool is_single_use;          /* takes no second request, and is never kept as a spare */
 } devsym__slab;
 
 typedef struct {
@@ -31,6 +32,12 @@ typedef struct {
 
 devsym_status devsym__slabs_take(devsym__slabs *slabs, uint64_t size_bytes, uint64_t alignment,
                                  uint64_t *start);
+
+/* The same in an allocation of its own, which holds no more than these margins and the alignment
+ * need. */
+devsym_status devsym__slabs_take_alone(devsym__slabs *slabs, uint64_t size_bytes,
+                                       uint64_t alignment, uint64_t before_bytes,
+                                       uint64_t after_bytes, uint64_t *start);
 
 /* The range is reusable at once, so no work that uses it may still be queued. Cannot fail. */
 void devsym__slabs_give(devsym__slabs *slabs, uint64_t start, uint64_t size_bytes);

@@ -15,6 +15,15 @@ devsym_status devsym__check_state(const devsym__symbol *symbol, bool needs_conte
                     : DEVSYM_OK;
 }
 
+devsym_status devsym__refuse_adopted(const devsym__symbol *symbol) {
+    return symbol->adopted ? devsym__blame(DEVSYM__FAIL(DEVSYM_ERROR_STATE,
+                                                        "its elements are adopted, and only their "
+                                                        "owner moves them; leave it out, or "
+                                                        "devsym_copy it to another symbol"),
+                                           symbol->name)
+                           : DEVSYM_OK;
+}
+
 devsym_status devsym__trace_symbols(devsym__trace *trace, devsym__symbols symbols,
                                     uint64_t max_links) {
     *trace = (devsym__trace){.max_links = max_links};

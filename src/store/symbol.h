@@ -10,6 +10,9 @@ typedef struct devsym__symbol {
     const void *context;
     devsym__payload *root; /* one reference; its `host` is the user's struct */
     devsym__binding binding;
+    /* Another framework's memory, or NULL. No link leads to it, but the binding reaches it. */
+    devsym__payload *adopted;
+    void *own_memory; /* an adopted symbol's type and host struct; freed with the symbol */
     /* The device failed in mid-copy, so its contents are unknown until an upload succeeds. */
     bool is_stale;
     /* A range transfer may have moved a count that the binding does not know of yet. */
@@ -48,6 +51,9 @@ static inline devsym__root devsym__root_of(const devsym__symbol *symbol) {
 
 /* Fails unless the symbol may be written on the device now or, with `needs_contents`, read. */
 devsym_status devsym__check_state(const devsym__symbol *symbol, bool needs_contents);
+
+/* For calls that would have to copy or replace the elements. */
+devsym_status devsym__refuse_adopted(const devsym__symbol *symbol);
 
 /* Sets up a trace of the symbols' host structs. Destroy it whatever the result. */
 devsym_status devsym__trace_symbols(devsym__trace *trace, devsym__symbols symbols,

@@ -44,7 +44,7 @@ static int64_t find_holder(const devsym__shape *shape, uint64_t root, uint64_t r
 }
 
 /* Prints how `link` is reached from `holder`. */
-static int print_step(char *text, size_t text_bytes, const devsym__link *holder,
+int devsym__path_step(char *text, size_t text_bytes, const devsym__link *holder,
                       const devsym__link *link) {
     const char *name = devsym__field_name(link->site);
     if (holder->kind == DEVSYM__KIND_MEMBER || holder->kind == DEVSYM__KIND_CHILD) {
@@ -72,7 +72,8 @@ void devsym__path_of(const devsym__shape *shape, uint64_t root, uint64_t root_by
     size_t length = (size_t)snprintf(path, path_bytes, "%s%s", step >= 0 ? "..." : "",
                                      devsym__field_name(steps[step_count - 1]->site));
     for (size_t i = step_count - 1; i > 0 && length < path_bytes; i--) {
-        length += (size_t)print_step(path + length, path_bytes - length, steps[i], steps[i - 1]);
+        length +=
+            (size_t)devsym__path_step(path + length, path_bytes - length, steps[i], steps[i - 1]);
     }
 }
 

@@ -19,7 +19,7 @@ typedef struct {
 static devsym_status consider(compactor *self, devsym__payload *payload, uint64_t seen) {
     const bool is_new = payload->mark != seen;
     payload->mark = seen;
-    return is_new && (payload->flags & DEVSYM__PAYLOAD_OWNS_MEMORY) &&
+    return is_new && !payload->exports && (payload->flags & DEVSYM__PAYLOAD_OWNS_MEMORY) &&
                    devsym__slab_of(&self->engine->store.slabs, payload->device)->is_closed
                ? devsym__index_add(&self->moving, payload->device, (uint64_t)payload)
                : DEVSYM_OK;
@@ -203,7 +203,8 @@ devsym_status devsym__compact(devsym__engine *engine, devsym__symbols symbols) {
     for (size_t i = 0; i < slabs->slabs.count; i++) {
         used_bytes += slabs->slabs.items[i].used_bytes;
     }
-    if (slabs->reserved_bytes <= used_bytes / 5 * 8 + 2 * DEVSYM__MIB) {
+    if (engine->store.placement != DEVSYM__PLACE_PACKED ||
+        slabs->reserved_bytes <= used_bytes / 5 * 8 + 2 * DEVSYM__MIB) {
         return DEVSYM_OK;
     }
     compactor self = {.engine = engine, .symbols = symbols};

@@ -100,6 +100,7 @@ static devsym_status copy_survey(devsym__engine *engine, devsym__symbols symbols
 }
 
 devsym_status devsym__download_copy(devsym__engine *engine, devsym__symbol *symbol, void **copy) {
+    DEVSYM__TRY(devsym__refuse_adopted(symbol));
     symbol_list list = {0};
     devsym__survey survey = {0};
     devsym_status status = gather(&engine->store, symbol, &list);

@@ -30,7 +30,7 @@ void devsym__engine_stop(devsym__engine *engine) {
     }
     devsym__workers_destroy(engine->workers);
     devsym__staging_close(&engine->staging, &engine->device);
-    devsym__slabs_destroy(&engine->store.slabs);
+    devsym__slabs_shrink(&engine->store.slabs, 0);
 }
 
 devsym_status devsym__engine_wait(devsym__engine *engine, devsym_stream stream) {

@@ -19,7 +19,8 @@ typedef struct {
     uint64_t last_ticket;
 } devsym__engine;
 
-/* The device must be open and entered, and the rest zero. Stop it whatever the result. */
+/* The device must be open and entered, and the rest zero. Stop it whatever the result. That
+ * leaves the slabs that exported tensors still use. */
 devsym_status devsym__engine_start(devsym__engine *engine, const devsym_options *options);
 void devsym__engine_stop(devsym__engine *engine);
 

@@ -45,8 +45,9 @@ devsym_status devsym__layout_place(devsym__layout *layout, devsym__store *store,
 }
 
 /* Whether the last segment can grow to take in `payload`: all between them is their own padding,
- * and no guard. */
-static bool continues_segment(const devsym__layout *layout, const devsym__payload *payload) {
+ * in one allocation. Two slabs may touch, but no copy may span them. */
+static bool continues_segment(const devsym__layout *layout, devsym__store *store,
+                              const devsym__payload *payload) {
     if (layout->segments.count == 0) {
         return false;
     }
@@ -54,14 +55,15 @@ static bool continues_segment(const devsym__layout *layout, const devsym__payloa
     const devsym__payload *last = layout->units.items[layout->units.count - 1].payload;
     const uint64_t device_end = segment->device + segment->size_bytes;
     return segment->offset + segment->size_bytes == layout->size_bytes &&
-           (last->flags & payload->flags & DEVSYM__PAYLOAD_OWNS_MEMORY) && last->tail_bytes <= 1 &&
+           (last->flags & payload->flags & DEVSYM__PAYLOAD_OWNS_MEMORY) &&
            device_end + last->tail_bytes + payload->lead_bytes == payload->device &&
-           ((segment->offset - segment->device) & (payload->alignment - 1u)) == 0;
+           ((segment->offset - segment->device) & (payload->alignment - 1u)) == 0 &&
+           devsym__slab_of(&store->slabs, payload->device)->start <= last->device;
 }
 
 devsym_status devsym__layout_add(devsym__layout *layout, devsym__store *store,
                                  devsym__payload *payload) {
-    if (continues_segment(layout, payload)) {
+    if (continues_segment(layout, store, payload)) {
         devsym__segment *segment = &layout->segments.items[layout->segments.count - 1];
         const uint64_t skip_bytes = payload->device - segment->device;
         segment->size_bytes = skip_bytes + payload->size_bytes;

@@ -45,5 +45,6 @@ void devsym__let_go(devsym__engine *engine, devsym__symbol *symbol) {
     symbol->root->set->symbol = NULL;
     symbol->root->set->global = NULL;
     devsym__drop_payload(&engine->store, symbol->root);
+    free(symbol->own_memory);
     free(symbol);
 }

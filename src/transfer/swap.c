@@ -36,6 +36,27 @@ static devsym_status refuse_layouts(const devsym__symbol *first, const devsym__s
                         first->type->name, second->type->name, second->name);
 }
 
+/* An adopted symbol's description says nothing about its elements. */
+static devsym_status check_adoptions(const devsym__symbol *first, const devsym__symbol *second) {
+    if (!first->adopted || !second->adopted) {
+        return first->adopted == second->adopted
+                   ? DEVSYM_OK
+                   : DEVSYM__FAIL(DEVSYM_ERROR_TYPE, "only one of it and \"%s\" has adopted memory",
+                                  second->name);
+    }
+    if (first->adopted->alignment != second->adopted->alignment) {
+        return refuse_layouts(first, second);
+    }
+    const bool has_read_only =
+        (first->adopted->flags | second->adopted->flags) & DEVSYM__PAYLOAD_READ_ONLY;
+    return has_read_only && strcmp(first->type->name, second->type->name) != 0
+               ? DEVSYM__FAIL(
+                     DEVSYM_ERROR_TYPE,
+                     "it or \"%s\" has a read-only tensor, which cannot go to another type",
+                     second->name)
+               : DEVSYM_OK;
+}
+
 /* Lets another type's description follow only what the binding has recorded in the same place. */
 static devsym_status admit_if_alike(void *argument, devsym__trace *trace, devsym__link *link,
                                     bool *may_follow) {
@@ -145,6 +166,7 @@ static devsym_status swap(devsym__engine *engine, devsym__symbol *first, devsym_
         return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT, "it shares its host struct with \"%s\"",
                             second->name);
     }
+    DEVSYM__TRY(check_adoptions(first, second));
     DEVSYM__TRY(check_swappable(engine, first, second));
     DEVSYM__TRY(check_swappable(engine, second, first));
     if (first->type != second->type || first->context != second->context) {
@@ -157,6 +179,7 @@ static devsym_status swap(devsym__engine *engine, devsym__symbol *first, devsym_
     relabel(&engine->store, first, second, &traces[0]);
     relabel(&engine->store, second, first, &traces[1]);
     exchange_bytes((uint64_t)&first->binding, (uint64_t)&second->binding, sizeof first->binding);
+    exchange_bytes((uint64_t)&first->adopted, (uint64_t)&second->adopted, sizeof(void *));
     exchange_bytes((uint64_t)&first->root->opaque, (uint64_t)&second->root->opaque, sizeof(void *));
     return DEVSYM_OK;
 }

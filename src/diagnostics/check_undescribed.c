@@ -1,0 +1,117 @@
+/* Looks through what an upload would send as bytes for words that are host addresses. */
+#include "base/bytes.h"
+#include "diagnostics/checks.h"
+#include "diagnostics/host_map.h"
+
+#include <inttypes.h>
+
+#define ADVICE                                                                            \
+    ", which kernels cannot follow; describe the field, or mark it DEVSYM_HOST_ONLY, or " \
+    "DEVSYM_FOREIGN to send it as it is"
+
+typedef struct {
+    devsym__engine *engine;
+    const devsym__trace *trace;
+    devsym__index map;
+    devsym__index described; /* start -> size, of fields */
+    devsym__index arrays;    /* start -> link, of memory whose elements could hold a pointer */
+} scanner;
+
+static devsym_status index_link(scanner *self, size_t index) {
+    const devsym__link *link = &self->trace->links.items[index];
+    const devsym__reach reach = devsym__reach_of(self->trace->details.items, link);
+    const uint64_t field_bytes =
+        link->kind == DEVSYM__KIND_FOREIGN ? sizeof(void *) : devsym__opaque_bytes(link);
+    if (field_bytes) {
+        DEVSYM__TRY(devsym__index_add(&self->described, link->slot, field_bytes));
+    }
+    const bool is_sent = reach.used_bytes && !devsym__is_scratch(link) &&
+                         (link->site->type || !(link->flags & DEVSYM__LINK_OUTPUT));
+    return is_sent && link->site->alignment >= sizeof(void *)
+               ? devsym__index_add(&self->arrays, reach.start, index)
+               : DEVSYM_OK;
+}
+
+static bool is_stray_pointer(const scanner *self, uint64_t slot) {
+    const uint64_t word = devsym__load_address(slot);
+    return devsym__looks_like_host_pointer(&self->map, word) &&
+           !devsym__ranges_hold(&self->described, slot, 1) &&
+           self->engine->device.backend->classify(word).kind == DEVSYM__MEMORY_HOST &&
+           !devsym__is_device_address(self->engine, word);
+}
+
+/* The address of the first stray pointer, or 0. */
+static uint64_t scan(const scanner *self, uint64_t start, uint64_t end) {
+    for (uint64_t slot = devsym__align(start, sizeof(void *)); slot + sizeof(void *) <= end;
+         slot += sizeof(void *)) {
+        if (is_stray_pointer(self, slot)) {
+            return slot;
+        }
+    }
+    return 0;
+}
+
+static devsym_status scan_root(const scanner *self, const devsym__root *root) {
+    const uint64_t slot = root->type->alignment >= sizeof(void *)
+                              ? scan(self, root->address, root->address + root->type->size_bytes)
+                              : 0;
+    return slot ? devsym__blame(DEVSYM__FAIL(DEVSYM_ERROR_DESCRIPTION,
+                                             "the undescribed field at byte %" PRIu64
+                                             " of %s looks like a host pointer (%p)" ADVICE,
+                                             slot - root->address, root->type->name,
+                                             (void *)devsym__load_address(slot)),
+                                root->name)
+                : DEVSYM_OK;
+}
+
+static devsym_status refuse_element(const scanner *self, const devsym__link *link, uint64_t slot) {
+    const devsym__root *root = self->trace->roots.items;
+    while (link >= root->shape.links + root->shape.link_count) {
+        root++;
+    }
+    const uint64_t lead_bytes = devsym__lead_bytes(root->shape.details, link);
+    const uint64_t offset = slot - link->value - lead_bytes,
+                   element_bytes = link->site->element_bytes;
+    return DEVSYM__FAIL_AT(root, link - root->shape.links, DEVSYM_ERROR_DESCRIPTION,
+                           "has an undescribed field, at byte %" PRIu64 " of element %" PRId64
+                           ", that looks like a host pointer (%p)" ADVICE,
+                           offset % element_bytes,
+                           (int64_t)lead_bytes / (int64_t)element_bytes +
+                               (int64_t)(offset / element_bytes),
+                           (void *)devsym__load_address(slot));
+}
+
+static devsym_status scan_all(scanner *self) {
+    const devsym__trace *trace = self->trace;
+    DEVSYM__TRY(devsym__read_host_map(&self->map));
+    for (size_t i = 0; i < trace->links.count; i++) {
+        DEVSYM__TRY(index_link(self, i));
+    }
+    DEVSYM__TRY(devsym__join_ranges(&self->described));
+    DEVSYM__TRY(DEVSYM__SORT(&self->arrays));
+    for (size_t i = 0; i < trace->roots.count; i++) {
+        DEVSYM__TRY(scan_root(self, &trace->roots.items[i]));
+    }
+    /* In order of address, so that memory with many pointers to it is read once. */
+    uint64_t scanned_end = 0;
+    for (size_t i = 0; i < self->arrays.count; i++) {
+        const devsym__link *link = &trace->links.items[self->arrays.items[i].value];
+        const devsym__reach reach = devsym__reach_of(trace->details.items, link);
+        const uint64_t end = reach.start + reach.used_bytes;
+        const uint64_t slot = scan(self, devsym__max(reach.start, scanned_end), end);
+        if (slot) {
+            return refuse_element(self, link, slot);
+        }
+        scanned_end = devsym__max(scanned_end, end);
+    }
+    return DEVSYM_OK;
+}
+
+devsym_status devsym__check_undescribed(devsym__engine *engine, const devsym__trace *trace) {
+    scanner self = {.engine = engine, .trace = trace};
+    const devsym_status status = scan_all(&self);
+    free(self.map.items);
+    free(self.described.items);
+    free(self.arrays.items);
+    return status;
+}

@@ -1,0 +1,175 @@
+/* An exported tensor holds a reference to its payload, and keeps enough of the registry alive to
+ * give that back. */
+#include "diagnostics/monitor.h"
+#include "interop/tensor.h"
+#include "transfer/pipe.h"
+
+#include <devsym/interop.h>
+
+typedef struct {
+    union {
+        struct DLManagedTensorVersioned versioned;
+        struct DLManagedTensor legacy;
+    };
+    devsym__elements elements; /* holds the tensor's extents and strides */
+    devsym_registry *registry;
+    devsym__payload *payload; /* NULL if there are no elements */
+} exported;
+
+static void delete_exported(exported *self) {
+    if (self->payload) {
+        devsym__engine *engine = &self->registry->engine;
+        devsym__call call;
+        /* Frameworks drop a tensor while its kernels are still queued. A failure has nobody to go
+         * to, and means that no kernel is running any more. */
+        devsym__hold_cause(true);
+        if (devsym__begin(&call, self->registry) == DEVSYM_OK) {
+            (void)engine->device.backend->synchronize();
+        }
+        devsym__hold_cause(false);
+        self->payload->exports--;
+        devsym__drop_payload(&engine->store, self->payload);
+        self->registry->export_count--;
+        devsym__slabs_shrink(&engine->store.slabs,
+                             self->registry->is_closed ? 0 : DEVSYM__SPARE_SLAB_BYTES);
+        devsym__leave_for_good(&call);
+    }
+    free(self);
+}
+
+static void delete_versioned(struct DLManagedTensorVersioned *tensor) {
+    delete_exported(tensor->manager_ctx);
+}
+
+static void delete_legacy(struct DLManagedTensor *tensor) {
+    delete_exported(tensor->manager_ctx);
+}
+
+/* Gives up the lock while the stream's earlier work runs, and so looks the name up afterwards. */
+static devsym_status find_when_ready(devsym_registry *registry, const char *name,
+                                     devsym_stream stream, devsym__symbol **symbol) {
+    devsym__engine *engine = &registry->engine;
+    DEVSYM__TRY(devsym__refuse_capture(engine, stream));
+    DEVSYM__TRY(devsym__reach_stream_end(registry, stream));
+    DEVSYM__TRY(devsym__find(registry, name, symbol));
+    DEVSYM__TRY(devsym__check_state(*symbol, true));
+    return devsym__order_after_pending(engine, (devsym__symbols){symbol, 1}, stream);
+}
+
+/* From the device, because a kernel may have changed the struct and the host's may be gone. */
+static devsym_status read_elements(devsym__engine *engine, const devsym__symbol *symbol,
+                                   devsym_stream stream, devsym__elements *elements) {
+    const devsym__array_type *type = NULL;
+    DEVSYM__TRY(devsym__require_array_type(symbol->type, &type));
+    devsym__array_struct value;
+    devsym__entry whole = {0, symbol->type->size_bytes};
+    devsym__segment segment = devsym__segment_of(symbol->root, 0, 0, whole.value);
+    const devsym__index windows = devsym__one_range(&whole);
+    DEVSYM__TRY(devsym__pipe_image(engine, DEVSYM__OUTWARD,
+                                   (devsym__route){&(devsym__segments){&segment, 1, 1}, stream},
+                                   &windows, &value));
+    *elements = devsym__elements_of(type, &value);
+    /* To DLPack, a rank of 0 means one element. */
+    if (elements->shape.rank == 0) {
+        elements->shape = DEVSYM_SHAPE(0, -1);
+    }
+    return DEVSYM_OK;
+}
+
+static devsym_status find_payload(const devsym__symbol *symbol, devsym__range range,
+                                  devsym__payload **found) {
+    for (size_t i = 0; i < symbol->binding.reached_count; i++) {
+        devsym__payload *payload = symbol->binding.reached[i];
+        if (range.size_bytes > payload->size_bytes ||
+            range.start - payload->device > payload->size_bytes - range.size_bytes) {
+            continue;
+        }
+        *found = payload;
+        return payload->flags & DEVSYM__PAYLOAD_ROOT
+                   ? DEVSYM__FAIL(DEVSYM_ERROR_STATE,
+                                  "its elements lie inside another symbol's struct, which a tensor "
+                                  "cannot keep; upload it by itself")
+                   : DEVSYM_OK;
+    }
+    return DEVSYM__FAIL(DEVSYM_ERROR_DEVICE_DATA,
+                        "on the device, its `data` and its shape reach outside its memory");
+}
+
+static devsym_status export_symbol(devsym_registry *registry, const char *name,
+                                   devsym_stream stream, bool is_versioned, exported **result) {
+    devsym__engine *engine = &registry->engine;
+    exported made = {.registry = registry};
+    devsym__symbol *symbol = NULL;
+    devsym__range range;
+    DEVSYM__TRY(find_when_ready(registry, name, stream, &symbol));
+    DEVSYM__TRY(read_elements(engine, symbol, stream, &made.elements));
+    const bool is_read_only = made.elements.type->is_read_only;
+    if (is_read_only && !is_versioned) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_TYPE,
+                            "%s is read-only, which a tensor of the older form cannot say; use "
+                            "devsym_export_dlpack",
+                            symbol->type->name);
+    }
+    DEVSYM__TRY(devsym__range_of(&made.elements, DEVSYM_ERROR_DEVICE_DATA, &range));
+    DEVSYM__TRY(range.size_bytes ? find_payload(symbol, range, &made.payload) : DEVSYM_OK);
+    DEVSYM__TRY(devsym__check_before(registry, (devsym__symbols){&symbol, 1}, false, true));
+    exported *self = devsym__allocate(1, sizeof *self);
+    if (!self) {
+        return DEVSYM_ERROR_NO_MEMORY;
+    }
+    *self = made;
+    if (self->payload) {
+        self->payload->references++;
+        self->payload->exports++;
+        registry->export_count++;
+        /* The schedule that was kept for the next upload would write over the payload. */
+        devsym__binding_touch(&engine->store, &symbol->binding);
+    } else {
+        self->elements.data = 0;
+    }
+    const DLTensor tensor = devsym__tensor_of(&self->elements, &engine->device);
+    if (is_versioned) {
+        self->versioned =
+            (struct DLManagedTensorVersioned){{1, 0},
+                                              self,
+                                              delete_versioned,
+                                              is_read_only ? DLPACK_FLAG_BITMASK_READ_ONLY : 0,
+                                              tensor};
+    } else {
+        self->legacy = (struct DLManagedTensor){tensor, self, delete_legacy};
+    }
+    *result = self;
+    return DEVSYM_OK;
+}
+
+static devsym_status export_call(devsym_registry *registry, const char *name, devsym_stream stream,
+                                 const void *tensor, bool is_versioned, exported **result) {
+    devsym__call call;
+    devsym_status status = devsym__begin(&call, registry);
+    devsym__announce(&call, "export", name);
+    if (status == DEVSYM_OK) {
+        status = tensor ? export_symbol(registry, name, stream, is_versioned, result)
+                        : DEVSYM__REQUIRE(tensor);
+    }
+    return devsym__end(&call, status, "export", name);
+}
+
+devsym_status devsym_export_dlpack(devsym_registry *registry, const char *name,
+                                   devsym_stream stream, struct DLManagedTensorVersioned **tensor) {
+    exported *result = NULL;
+    const devsym_status status = export_call(registry, name, stream, tensor, true, &result);
+    if (result) {
+        *tensor = &result->versioned;
+    }
+    return status;
+}
+
+devsym_status devsym_export_dlpack_legacy(devsym_registry *registry, const char *name,
+                                          devsym_stream stream, struct DLManagedTensor **tensor) {
+    exported *result = NULL;
+    const devsym_status status = export_call(registry, name, stream, tensor, false, &result);
+    if (result) {
+        *tensor = &result->legacy;
+    }
+    return status;
+}

@@ -1,0 +1,18 @@
+/* Between DLPack's description of a tensor and devsym's. Nothing here owns anything. */
+#ifndef DEVSYM_INTEROP_TENSOR_H
+#define DEVSYM_INTEROP_TENSOR_H
+
+#include "interop/dlpack_abi.h"
+#include "interop/elements.h"
+
+/* Fills in all but `elements->type`, which the tensor must match. */
+devsym_status devsym__read_tensor(const DLTensor *tensor, bool is_read_only,
+                                  devsym__elements *elements);
+
+/* Refuses a tensor whose memory the device's kernels cannot use. */
+devsym_status devsym__check_tensor_device(DLDevice where, const devsym__device *device);
+
+/* The tensor borrows its extents and strides from `elements`, whose rank must not be 0. */
+DLTensor devsym__tensor_of(devsym__elements *elements, const devsym__device *device);
+
+#endif

@@ -1,0 +1,38 @@
+#include "store/isolate.h"
+
+#include <string.h>
+
+devsym_status devsym__arm_guards(devsym__store *store, const devsym__payload *payload) {
+    devsym__device *device = store->slabs.device;
+    char pattern[DEVSYM__GUARD_AFTER_BYTES];
+    memset(pattern, DEVSYM__GUARD_BYTE, sizeof pattern);
+    devsym_status status =
+        devsym__device_copy(device, DEVSYM__TO_DEVICE, payload->device - DEVSYM__GUARD_BEFORE_BYTES,
+                            (uint64_t)pattern, DEVSYM__GUARD_BEFORE_BYTES, store->guard_stream);
+    if (status == DEVSYM_OK) {
+        status =
+            devsym__device_copy(device, DEVSYM__TO_DEVICE, payload->device + payload->size_bytes,
+                                (uint64_t)pattern, sizeof pattern, store->guard_stream);
+    }
+    /* Also after a failure, because the first copy reads from this stack. */
+    const devsym_status waited = device->backend->wait_for_stream(store->guard_stream);
+    return status == DEVSYM_OK ? waited : status;
+}
+
+devsym_status devsym__isolate_payload(devsym__store *store, devsym__payload *payload) {
+    const bool has_guards = store->placement == DEVSYM__PLACE_GUARDED;
+    const uint64_t phase = payload->host & (payload->alignment - 1u);
+    const uint64_t used_bytes = phase + payload->size_bytes + payload->tail_bytes;
+    uint64_t start = 0;
+    DEVSYM__TRY(devsym__slabs_take_alone(&store->slabs, used_bytes, payload->alignment,
+                                         has_guards ? DEVSYM__GUARD_BEFORE_BYTES : 0,
+                                         has_guards ? DEVSYM__GUARD_AFTER_BYTES : 0, &start));
+    payload->lead_bytes = (uint16_t)phase;
+    payload->device = start + phase;
+    payload->flags |= DEVSYM__PAYLOAD_OWNS_MEMORY;
+    const devsym_status status = has_guards ? devsym__arm_guards(store, payload) : DEVSYM_OK;
+    if (status != DEVSYM_OK) {
+        devsym__unplace_payload(store, payload);
+    }
+    return status;
+}
