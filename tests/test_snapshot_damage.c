@@ -40,9 +40,9 @@ TEST(every_altered_byte_and_every_truncation_is_refused) {
     snapshot saved = prepare();
     const snapshot untouched = save_all();
     for (size_t i = 0; i < saved.size_bytes; i++) {
-        saved.bytes[i] ^= (char)(1 << i % 8);
+        ((unsigned char *)saved.bytes)[i] ^= 1u << i % 8;
         REQUIRE(restore_all(saved) == DEVSYM_ERROR_FORMAT);
-        saved.bytes[i] ^= (char)(1 << i % 8);
+        ((unsigned char *)saved.bytes)[i] ^= 1u << i % 8;
         const snapshot start = {saved.bytes, i};
         REQUIRE(restore_all(start) == DEVSYM_ERROR_FORMAT);
         REQUIRE(strstr(devsym_error_message(), "truncated"));

@@ -32,6 +32,7 @@ TEST(a_restore_keeps_sharing_between_symbols) {
     ck_assert_ptr_eq(visitor->tail.data + WORLD_TAIL, whole->end);
     ck_assert_ptr_eq(visitor->ring, FETCH(world_node, whole->ring, 1)->next);
     ck_assert_ptr_eq(whole->self, device_address("world", NULL));
+    ck_assert(!whole->foreign && !whole->log && !whole->nothing);
     ck_assert_uint_eq((uintptr_t)whole->tile % 128, 0);
     OK(devsym_release(registry, "world"));
     ck_assert(FETCH(double, visitor->tail.data, WORLD_TAIL)[WORLD_TAIL - 1] == 4.5);
@@ -63,7 +64,7 @@ TEST(kernels_go_on_from_restored_globals_and_scratch) {
     DEVSYM_LAUNCH(snapshots_work, 6);
     const int32_t *work = FETCH(int32_t, STRUCT_ON_DEVICE(world, "snapshots_world")->work, 6);
     for (int i = 0; i < 6; i++) {
-        ck_assert_int_eq(work[i], 2 * (i + 1));
+        REQUIRE(work[i] == 2 * (i + 1));
     }
     require_world("snapshots_world", 4);
 }
@@ -184,12 +185,44 @@ TEST(a_restore_over_the_same_shape_stays_tied_to_the_host) {
     OK(devsym_download_range(registry, "world", &whole->row[3][2], sizeof(int32_t)));
     ck_assert_int_eq(whole->row[3][2], 32);
     OK(devsym_download_all(registry));
-    ck_assert_ptr_eq(whole->log, host);
+    ck_assert(whole->log == host && whole->foreign == host);
     whole->log = whole->nothing = NULL;
     ck_assert_str_eq(world_fault(whole, 7), "");
     OK(devsym_upload_all(registry));
     require_world("world", 7);
     world_destroy(host);
+}
+
+typedef struct snapshots_link {
+    struct snapshots_link *next;
+    int *foreign;
+} snapshots_link;
+
+DEVSYM_TYPE(snapshots_link, l) {
+    DEVSYM_CHILD(snapshots_link, l->next);
+    DEVSYM_FOREIGN(l->foreign);
+}
+
+DEVSYM_CONSTANT(snapshots_link, snapshots_chain);
+
+TEST(tied_symbols_keep_their_own_foreign_pointers) {
+    snapshots_link *links = NEW(snapshots_link, 40);
+    for (int i = 0; i < 39; i++) {
+        links[i].next = &links[i + 1];
+        links[i].foreign = WILD(int);
+    }
+    REGISTER("snapshots_chain", snapshots_link, links);
+    OK(devsym_upload_all(registry));
+    const snapshot saved = save_all();
+    for (int i = 0; i < 40; i++) {
+        links[i].foreign = WILD(int) + i;
+    }
+    OK(devsym_upload_all(registry));
+    OK(restore_all(saved));
+    OK(devsym_download_all(registry));
+    for (int i = 0; i < 40; i++) {
+        REQUIRE(links[i].foreign == WILD(int) + i);
+    }
 }
 
 TEST(a_restore_of_another_shape_leaves_the_host_alone) {

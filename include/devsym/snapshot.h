@@ -1,9 +1,8 @@
 /* Snapshots: the device's state of a set of symbols, as bytes that another process can restore on
- * either back end. The rules at the top of devsym.h hold here too. docs/snapshots.md has the
- * format.
+ * either back end. The rules at the top of devsym.h hold here too. See docs/snapshots.md.
  *
  * Sharing, cycles and views are kept. Scratch and output arrays are saved like any other. Foreign
- * pointers come back NULL, and host-only fields zero. No call here reads or writes the registered
+ * pointers and host-only fields are saved as zero. No call here reads or writes the registered
  * host structs. Callbacks run on the calling thread, and must not use the registry. */
 #ifndef DEVSYM_SNAPSHOT_H
 #define DEVSYM_SNAPSHOT_H
@@ -39,9 +38,9 @@ DEVSYM_API devsym_status devsym_save(devsym_registry *registry, const char *cons
 /* Replaces the device's state of registered symbols, all or none. NULL `names` with a `count` of 0
  * means all that the snapshot holds. The payloads get new device addresses.
  *
- * If the symbols' last upload had the snapshot's shape, they stay tied to that host memory, and
- * every call works as before. Otherwise, until their next upload, calls that need the host's arrays
- * fail with DEVSYM_ERROR_SHAPE, and devsym_download_copy is the way to the data. */
+ * If the symbols' last upload had the snapshot's shape, they stay tied to that host memory and keep
+ * their foreign pointers, and every call works as before. Otherwise, until their next upload, calls
+ * that need the host's arrays fail, and devsym_download_copy is the way to the data. */
 DEVSYM_API devsym_status devsym_restore(devsym_registry *registry, const char *const *names,
                                         size_t count, const char *path,
                                         const devsym_snapshot_options *options);

@@ -59,10 +59,30 @@ static devsym_status choose(devsym__arrival *arrival, devsym_registry *registry,
 }
 
 typedef struct {
-    devsym__segments roots; /* each offset is the device address of a stand-in */
+    devsym__segments roots;   /* each offset is the device address of a stand-in */
+    devsym__segments foreign; /* old fields; each offset is the device address of the new one */
     devsym__leftover *leftovers;
     bool is_tied;
 } publication;
+
+/* A download would write a NULL over the host's foreign pointer, and lose what it points to. */
+static devsym_status keep_foreign(const devsym__arrival *arrival, publication *self, size_t index) {
+    const devsym__symbol *symbol = arrival->symbols.items[index];
+    const devsym__binding *binding = &arrival->reservation.draft.bindings[index];
+    for (size_t i = 0; !symbol->is_stale && i < binding->shape.link_count; i++) {
+        const devsym__link *link = &binding->shape.links[i];
+        if (link->kind != DEVSYM__KIND_FOREIGN) {
+            continue;
+        }
+        const devsym__payload *old = symbol->binding.places[i].holder;
+        const devsym__payload *new =
+            old == symbol->root ? arrival->stand_ins.items[index] : binding->places[i].holder;
+        DEVSYM__TRY(DEVSYM__PUSH(&self->foreign,
+                                 devsym__segment_of(old, devsym__device_address(new, link->slot),
+                                                    link->slot - old->host, sizeof(void *))));
+    }
+    return DEVSYM_OK;
+}
 
 /* Everything that can run out of memory. */
 static devsym_status prepare(devsym__arrival *arrival, publication *self) {
@@ -77,6 +97,7 @@ static devsym_status prepare(devsym__arrival *arrival, publication *self) {
     for (size_t i = 0; i < arrival->symbols.count; i++) {
         const devsym__payload *root = reservation->roots[i],
                               *stand_in = arrival->stand_ins.items[i];
+        DEVSYM__TRY(self->is_tied ? keep_foreign(arrival, self, i) : DEVSYM_OK);
         if (root != stand_in) {
             DEVSYM__TRY(DEVSYM__PUSH(
                 &self->roots, devsym__segment_of(root, stand_in->device, 0, root->size_bytes)));
@@ -90,8 +111,12 @@ static devsym_status publish(devsym__arrival *arrival, const publication *self) 
     devsym__engine *engine = arrival->engine;
     const devsym__symbols symbols = arrival->reservation.symbols;
     DEVSYM__TRY(devsym__order_after_pending(engine, symbols, NULL));
-    const devsym__batch batch = devsym__device_batch(&self->roots, 0, DEVSYM__INWARD);
-    devsym_status status = devsym__issue(engine, &batch, NULL);
+    const devsym__batch foreign = devsym__device_batch(&self->foreign, 0, DEVSYM__OUTWARD);
+    const devsym__batch roots = devsym__device_batch(&self->roots, 0, DEVSYM__INWARD);
+    devsym_status status = devsym__issue(engine, &foreign, NULL);
+    if (status == DEVSYM_OK) {
+        status = devsym__issue(engine, &roots, NULL);
+    }
     if (status == DEVSYM_OK) {
         status = devsym__engine_wait(engine, NULL);
     }
@@ -155,6 +180,7 @@ devsym_status devsym__restore(devsym_registry *registry, const char *const *name
     publication ending = {0};
     const devsym_status status = restore(&arrival, &ending, registry, asked);
     free(ending.roots.items);
+    free(ending.foreign.items);
     free(ending.leftovers);
     destroy_arrival(&arrival);
     return status;

@@ -84,7 +84,6 @@ static void broadcasts_every_shape_from_each_rank(void) {
         OK(broadcast(root));
         void *copy = NULL;
         OK(devsym_download_copy(registry, "world", &copy));
-        ((world *)copy)->foreign = rank == root ? NULL : ((world *)copy)->foreign;
         REQUIRE(strcmp(world_fault((const world *)copy, MANY_ROWS + root), "") == 0);
         devsym_free_copy(copy);
     }

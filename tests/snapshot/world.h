@@ -240,7 +240,7 @@ static inline const char *world_fault(const world *w, int32_t rows) {
     if (w->hit_count != 2 || w->hit_capacity != WORLD_HITS || w->hits[1] != 77) {
         return "capacity";
     }
-    return w->work || w->nothing || w->foreign || w->log ? "a pointer that should be NULL" : "";
+    return w->work || w->nothing || w->log ? "a pointer that should be NULL" : "";
 }
 
 /* As objects called "world" and "visitor". */
