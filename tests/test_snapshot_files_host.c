@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -140,8 +141,21 @@ DEVSYM_TYPE(files_matrix, m) {
     DEVSYM_ARRAY(m->values, m->offsets[m->rows]);
 }
 
+static bool page_table_is_truthful(void) {
+    unsigned char is_mapped = 1;
+    void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(page != MAP_FAILED);
+    const bool is_truthful = mincore(page, 1, &is_mapped) == 0 && !(is_mapped & 1);
+    munmap(page, 1);
+    return is_truthful;
+}
+
 /* On this back end the restored payloads are host memory too, so they are allowed for. */
 SLOW_TEST(host_memory_does_not_grow_with_the_payloads) {
+    if (!page_table_is_truthful()) {
+        puts("SKIPPED: the bound on a snapshot's host memory, because the page table is hidden");
+        return;
+    }
     const int rows = 100000, entries = 16 << 20;
     const uint64_t payload_bytes = 2 * sizeof(int) * entries;
     const char *path = save_then_change();
