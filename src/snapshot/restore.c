@@ -29,6 +29,7 @@ static devsym_status consider(devsym__arrival *arrival, const chooser *self,
     }
     symbol->root->mark = self->met_mark;
     DEVSYM__TRY(devsym__check_state(symbol, false));
+    DEVSYM__TRY(devsym__refuse_adopted(symbol));
     DEVSYM__TRY(
         devsym__blame(devsym__compare_type(&arrival->directory, record, symbol->type), name));
     DEVSYM__TRY(DEVSYM__PUSH(&arrival->symbols, symbol));
