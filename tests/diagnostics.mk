@@ -1,0 +1,15 @@
+TEST_COMMANDS += tests/diagnostics.sh tests/last_layer.sh
+
+$(BUILD)/host/tests/diagnostics/picture.c.o: INCLUDES += -Isamples
+$(BUILD)/host/diagnostics/picture: $(BUILD)/host/tests/diagnostics/picture.c.o $(STATIC_LIBRARY)
+	$(call announce,LINK)
+	$(Q)$(LINK_HOST) $^ $(SYSTEM_LIBS) -o $@
+
+$(BUILD)/host/diagnostics/profiler.so: tests/diagnostics/profiler.c
+	$(call announce,CC)
+	$(Q)$(COMPILE_C) $(NVTX_FLAGS) -fPIC -shared $< -o $@
+
+ifeq ($(SUITES),)
+test-programs: $(BUILD)/host/diagnostics/picture $(BUILD)/host/diagnostics/profiler.so
+test-programs: $(if $(SANITIZE),,sample-last_layer-host)
+endif

@@ -1,0 +1,217 @@
+/* DEVSYM_CHECK: each mistake is found, and correct programs pass. */
+#include "support/environment.h"
+#include "support/gated_stream.h"
+#include "support/two_builds.h"
+
+#include <devsym/array.h>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
+typedef struct {
+    int64_t id;
+    void *forgotten;
+} check_item;
+
+typedef struct {
+    check_item *items;
+    int count;
+    void *forgotten, *foreign, *host_only[2];
+    const char *text;
+} check_list;
+
+DEVSYM_TYPE(check_list, list) {
+    DEVSYM_ARRAY(list->items, list->count);
+    DEVSYM_FOREIGN(list->foreign);
+    DEVSYM_HOST_ONLY(list->host_only);
+    DEVSYM_STRING(list->text);
+}
+
+DEVSYM_GLOBAL(devsym_array_u8, check_bytes);
+
+DEVSYM_KERNEL(check_write, size_t i, int first) {
+    check_bytes.data[first + (int64_t)i] = 1;
+}
+
+static check_list *register_list(void) {
+    reopen_with("DEVSYM_CHECK", "1");
+    check_list *list = NEW(check_list, 1);
+    list->items = NEW(check_item, 5);
+    list->count = 5;
+    OK(devsym_register_object(registry, "list", DEVSYM_TYPE_OF(check_list), list));
+    OK(devsym_upload(registry, "list"));
+    return list;
+}
+
+static devsym_array_u8 *upload_bytes(const char *mode, int count) {
+    reopen_with("DEVSYM_CHECK", mode);
+    devsym_array_u8 *bytes = NEW(devsym_array_u8, 1);
+    bytes->data = NEW(uint8_t, count);
+    bytes->count = count;
+    OK(devsym_register(registry, "check_bytes", DEVSYM_TYPE_OF(devsym_array_u8), bytes));
+    OK(devsym_upload(registry, "check_bytes"));
+    return bytes;
+}
+
+TEST(an_undescribed_host_pointer_is_found) {
+    check_list *list = register_list();
+    int on_the_stack = 0;
+    list->forgotten = &on_the_stack;
+    FAILS(devsym_upload(registry, "list"), DEVSYM_ERROR_DESCRIPTION,
+          "upload \"list\": the undescribed field at byte 16 of check_list looks like a host "
+          "pointer");
+    list->forgotten = NULL;
+    list->items[3].forgotten = &on_the_stack;
+    FAILS(devsym_upload_async(registry, NULL, 0, NULL), DEVSYM_ERROR_DESCRIPTION,
+          "\"list\": items has an undescribed field, at byte 8 of element 3, that looks like");
+    list->count = 3;
+    OK(devsym_upload(registry, "list"));
+}
+
+TEST(described_fields_numbers_and_device_addresses_pass) {
+    check_list *list = register_list();
+    list->foreign = list->host_only[1] = list;
+    list->text = "text";
+    OK(devsym_device_pointer(registry, "list", list->items, &list->forgotten));
+    const int64_t numbers[] = {-1, 1000000, (int64_t)1 << 32, 0x3FF0000000000000, INT64_MAX};
+    for (int i = 0; i < 5; i++) {
+        list->items[i].id = numbers[i];
+    }
+    OK(devsym_upload(registry, "list"));
+    OK(devsym_download(registry, "list"));
+}
+
+TEST(a_device_pointer_given_as_host_memory_is_found_before_it_is_followed) {
+    check_list *list = register_list();
+    void *on_device = NULL;
+    OK(devsym_device_pointer(registry, "list", list->items, &on_device));
+#ifdef __CUDACC__
+    void *own = NULL;
+    REQUIRE(cudaMalloc(&own, 16) == cudaSuccess);
+    list->text = (const char *)own;
+    FAILS(devsym_upload(registry, "list"), DEVSYM_ERROR_DESCRIPTION, "is a device address");
+    REQUIRE(cudaFree(own) == cudaSuccess);
+#endif
+    list->text = (const char *)on_device;
+    FAILS(devsym_upload(registry, "list"), DEVSYM_ERROR_DESCRIPTION,
+          "upload \"list\": text is described as host memory");
+    list->items = (check_item *)on_device;
+    FAILS(devsym_upload(registry, "list"), DEVSYM_ERROR_DESCRIPTION, "items is described as host");
+    OK(devsym_register_object(registry, "root", DEVSYM_TYPE_OF(check_list), on_device));
+    FAILS(devsym_upload(registry, "root"), DEVSYM_ERROR_ARGUMENT, "is a device address");
+}
+
+TEST(ordinary_errors_keep_their_status) {
+    register_list()->count = -1;
+    FAILS(devsym_upload(registry, "list"), DEVSYM_ERROR_DESCRIPTION, "items has a negative count");
+}
+
+TEST(a_write_past_a_payload_stops_the_download_once) {
+    const devsym_array_u8 *bytes = upload_bytes("1", 13);
+    DEVSYM_LAUNCH(check_write, 13, 0);
+    OK(devsym_check_kernels(registry));
+    DEVSYM_LAUNCH(check_write, 1, 13);
+    FAILS(devsym_download(registry, "check_bytes"), DEVSYM_ERROR_DEVICE_DATA,
+          "download \"check_bytes\": data was overrun: a kernel wrote from 1 to 1 bytes past the "
+          "end of its 13 bytes");
+    ck_assert_int_eq(bytes->data[0], 0);
+    OK(devsym_download(registry, "check_bytes"));
+    ck_assert_int_eq(bytes->data[0], 1);
+}
+
+TEST(every_call_that_could_lose_the_evidence_looks_first) {
+    const devsym_array_u8 *bytes = upload_bytes("1", 4096);
+    DEVSYM_LAUNCH(check_write, 4, -8);
+    FAILS(devsym_upload(registry, "check_bytes"), DEVSYM_ERROR_DEVICE_DATA,
+          "from 5 to 8 bytes before the start");
+    DEVSYM_LAUNCH(check_write, 1, 4096 + 1023);
+    FAILS(devsym_check_kernels(registry), DEVSYM_ERROR_DEVICE_DATA, "from 1024 to 1024 bytes past");
+    DEVSYM_LAUNCH(check_write, 1, -256);
+    FAILS(devsym_wait(registry, NULL), DEVSYM_ERROR_DEVICE_DATA, "wait \"check_bytes\": data");
+    DEVSYM_LAUNCH(check_write, 1, 4096);
+    FAILS(devsym_download_range(registry, "check_bytes", bytes->data, 1), DEVSYM_ERROR_DEVICE_DATA,
+          "overrun");
+    DEVSYM_LAUNCH(check_write, 1, 4096);
+    FAILS(devsym_release(registry, "check_bytes"), DEVSYM_ERROR_DEVICE_DATA, "overrun");
+    DEVSYM_LAUNCH(check_write, 1, 4096);
+    test_stream_synchronize(NULL);
+    FAILS(devsym_release_async(registry, NULL, 0, NULL), DEVSYM_ERROR_DEVICE_DATA, "overrun");
+    DEVSYM_LAUNCH(check_write, 1, 4096);
+    devsym_registry *const closing = registry;
+    registry = NULL;
+    FAILS(devsym_close(closing), DEVSYM_ERROR_DEVICE_DATA,
+          "close \"check_bytes\": data was overrun");
+}
+
+TEST(the_overrun_is_blamed_on_the_right_row) {
+    enum {
+        COLUMNS = 300
+    };
+    reopen_with("DEVSYM_CHECK", "1");
+    build_table table = {NULL, NEW(build_column, COLUMNS), COLUMNS};
+    for (int i = 0; i < COLUMNS; i++) {
+        table.columns[i].values = NEW(build_real, 8);
+        table.columns[i].count = 3;
+    }
+    OK(devsym_register_object(registry, "table", DEVSYM_TYPE_OF(build_table), &table));
+    OK(devsym_upload(registry, "table"));
+    void *end = NULL, *root = NULL;
+    const float zero = 0;
+    OK(devsym_device_pointer(registry, "table", table.columns[217].values + 3, &end));
+    OK(devsym_device_pointer(registry, "table", NULL, &root));
+    test_write_device(end, &zero, sizeof zero);
+    test_write_device((build_table *)root + 1, &zero, sizeof zero);
+    FAILS(devsym_download_all(registry), DEVSYM_ERROR_DEVICE_DATA, "its struct was overrun");
+    FAILS(devsym_download_all(registry), DEVSYM_ERROR_DEVICE_DATA,
+          "columns[217].values was overrun: a kernel wrote from 1 to 4 bytes past");
+    OK(devsym_trim(registry));
+    OK(devsym_download_all(registry));
+}
+
+TEST(for_a_sanitizer_each_payload_is_an_exact_allocation) {
+    const devsym_array_u8 *bytes = upload_bytes("sanitizer", 13);
+    ck_assert_uint_eq(STAT(RESERVED_BYTES), 13);
+    char *data = NULL;
+    OK(devsym_device_pointer(registry, "check_bytes", bytes->data, (void **)&data));
+#ifdef __SANITIZE_ADDRESS__
+    REQUIRE(!__asan_address_is_poisoned(data + 12) && __asan_address_is_poisoned(data + 13));
+#endif
+    OK(devsym_release(registry, "check_bytes"));
+    ck_assert_uint_eq(STAT(RESERVED_BYTES), 0);
+}
+
+TEST(element_sizes_that_differ_between_the_builds_are_found) {
+    build_column columns[] = {{NEW(build_real, 4), 4}};
+    build_table table = {"title", columns, 1};
+    OK(devsym_register(registry, "build_table_global", DEVSYM_TYPE_OF(build_table), &table));
+    OK(devsym_upload_all(registry));
+
+    reopen_with("DEVSYM_CHECK", "1");
+    OK(devsym_register(registry, "build_table_global", DEVSYM_TYPE_OF(build_table), &table));
+    FAILS(devsym_upload_all(registry), DEVSYM_ERROR_TYPE,
+          "\"build_table_global\": columns[0].values has elements of 4 bytes here and of 8 in the "
+          "global's file");
+    table.count = 0;
+    OK(devsym_upload_all(registry));
+
+    build_pair pair = {NEW(int, 1), NEW(int, 1)};
+    OK(devsym_register(registry, "build_pair_global", DEVSYM_TYPE_OF(build_pair), &pair));
+    FAILS(devsym_upload_all(registry), DEVSYM_ERROR_TYPE,
+          "\"build_pair_global\": first lies at another offset in the global's file (by +8 bytes)");
+}
+
+GATED_TEST(checks_do_not_make_an_asynchronous_call_wait) {
+    const devsym_array_u8 *bytes = upload_bytes("1", 100);
+    const gated_stream gated = gated_stream_create();
+    OK(devsym_upload_async(registry, NULL, 0, gated.stream));
+    OK(devsym_wait(registry, gated.stream));
+    shut_gate(gated);
+    OK(devsym_upload_async(registry, NULL, 0, gated.stream));
+    bytes->data[0] = 9;
+    OK(devsym_download_async(registry, NULL, 0, gated.stream));
+    open_gate(gated);
+    OK(devsym_wait(registry, gated.stream));
+    ck_assert_int_eq(bytes->data[0], 0);
+    gated_stream_destroy(gated);
+}
