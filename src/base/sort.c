@@ -57,22 +57,14 @@ SPECIALISED void radix_pass(uint64_t *to, const uint64_t *from, size_t count, si
     }
 }
 
-SPECIALISED devsym_status sort_words(uint64_t *items, size_t count, size_t words) {
+SPECIALISED uint64_t *sort_words(uint64_t *from, uint64_t *to, size_t count, size_t words) {
     size_t runs = 1;
     uint64_t varying_bits = 0;
     for (size_t i = 1; i < count; i++) {
-        runs += items[i * words] < items[(i - 1) * words];
-        varying_bits |= items[i * words] ^ items[0];
-    }
-    if (runs == 1) {
-        return DEVSYM_OK;
-    }
-    uint64_t *const spare = devsym__allocate(count, words * 8);
-    if (!spare) {
-        return DEVSYM_ERROR_NO_MEMORY;
+        runs += from[i * words] < from[(i - 1) * words];
+        varying_bits |= from[i * words] ^ from[0];
     }
     const bool merge = runs <= MOST_RUNS_TO_MERGE || count < FEWEST_ITEMS_FOR_RADIX;
-    uint64_t *from = items, *to = spare;
     while (merge ? runs > 1 : varying_bits != 0) {
         if (merge) {
             runs = merge_pass(to, from, count, words);
@@ -85,20 +77,31 @@ SPECIALISED devsym_status sort_words(uint64_t *items, size_t count, size_t words
         to = from;
         from = sorted;
     }
-    if (from != items) {
-        memcpy(items, from, count * words * 8);
+    return from;
+}
+
+void *devsym__sort_between(void *items, void *spare, size_t count, size_t item_bytes) {
+    switch (item_bytes / 8) {
+    case 2:
+        return sort_words(items, spare, count, 2);
+    case 3:
+        return sort_words(items, spare, count, 3);
+    default:
+        return sort_words(items, spare, count, item_bytes / 8);
     }
-    devsym__recycle(spare);
-    return DEVSYM_OK;
 }
 
 devsym_status devsym__sort(void *items, size_t count, size_t item_bytes) {
-    switch (item_bytes / 8) {
-    case 2:
-        return sort_words(items, count, 2);
-    case 3:
-        return sort_words(items, count, 3);
-    default:
-        return sort_words(items, count, item_bytes / 8);
+    if (end_of_run(items, 0, count, item_bytes / 8) == count) {
+        return DEVSYM_OK;
     }
+    void *spare = devsym__allocate(count, item_bytes);
+    if (!spare) {
+        return DEVSYM_ERROR_NO_MEMORY;
+    }
+    if (devsym__sort_between(items, spare, count, item_bytes) == spare) {
+        memcpy(items, spare, count * item_bytes);
+    }
+    devsym__recycle(spare);
+    return DEVSYM_OK;
 }

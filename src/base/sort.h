@@ -3,10 +3,18 @@
 #define DEVSYM_BASE_SORT_H
 
 #include "base/error.h"
+#include "base/workers.h"
 
 /* Stable, and linear in time: input that is nearly in order takes a pass or two. `item_bytes` is a
  * multiple of 8. On failure the items are unchanged. */
 devsym_status devsym__sort(void *items, size_t count, size_t item_bytes);
+
+/* The same, on several threads if there are many items. */
+devsym_status devsym__sort_shared(devsym__workers *workers, void *items, size_t count,
+                                  size_t item_bytes);
+
+/* Sorts back and forth between two buffers, and returns the one that has the result. */
+void *devsym__sort_between(void *items, void *spare, size_t count, size_t item_bytes);
 
 #define DEVSYM__SORT(vector) devsym__sort((vector)->items, (vector)->count, sizeof *(vector)->items)
 

@@ -3,6 +3,7 @@
 #ifndef DEVSYM_PLAN_PLAN_H
 #define DEVSYM_PLAN_PLAN_H
 
+#include "base/workers.h"
 #include "trace/trace.h"
 
 enum {
@@ -19,7 +20,8 @@ static inline bool devsym__is_partly_sent(const devsym__link *link) {
 
 typedef struct {
     uint64_t start, size_bytes;
-    uint32_t alignment, flags;
+    uint16_t alignment, flags;
+    uint32_t link; /* the first that owns any of it */
 } devsym__region;
 
 #define DEVSYM__NO_REGION UINT32_MAX
@@ -37,7 +39,8 @@ typedef struct {
     bool has_views;
 } devsym__plan;
 
-devsym_status devsym__plan_make(devsym__plan *plan, const devsym__trace *trace);
+devsym_status devsym__plan_make(devsym__plan *plan, const devsym__trace *trace,
+                                devsym__workers *workers);
 void devsym__plan_destroy(devsym__plan *plan);
 
 #endif

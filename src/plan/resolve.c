@@ -5,23 +5,28 @@
 typedef struct {
     devsym__planner *planner;
     devsym__index empty_values; /* pointer of an empty array -> link; built when first needed */
+    bool has_stray[DEVSYM__MOST_SHARES]; /* a link of the share lies in no region */
 } resolver;
 
-static bool holds(const devsym__region *region, uint64_t start, uint64_t size_bytes) {
-    return start >= region->start && start + size_bytes <= region->start + region->size_bytes &&
-           !(region->flags & DEVSYM__REGION_SCRATCH);
+static inline bool holds(const devsym__planner *planner, uint32_t number, uint64_t start,
+                         uint64_t size_bytes) {
+    if (number >= planner->host_region_end) {
+        return false;
+    }
+    const devsym__region *region = &planner->plan->regions[number];
+    return start >= region->start && start + size_bytes <= region->start + region->size_bytes;
 }
 
 /* The region, other than a root, that holds the range. */
 static uint32_t search_regions(const devsym__planner *planner, uint64_t start,
                                uint64_t size_bytes) {
     const size_t first = planner->trace->roots.count;
-    const devsym__region *regions = planner->plan->regions;
+    const devsym__region *ranges = planner->plan->regions + first;
     const size_t rank =
-        devsym__rank(regions + first, planner->host_region_end - first, sizeof *regions, start);
-    return rank > 0 && holds(&regions[first + rank - 1], start, size_bytes)
-               ? (uint32_t)(first + rank - 1)
-               : DEVSYM__NO_REGION;
+        devsym__rank(ranges, planner->host_region_end - first, sizeof *ranges, start);
+    const uint32_t region =
+        rank > 0 ? planner->plan->edges[ranges[rank - 1].link].target : DEVSYM__NO_REGION;
+    return holds(planner, region, start, size_bytes) ? region : DEVSYM__NO_REGION;
 }
 
 /* The region, root or not, that holds the byte at `address`. */
@@ -85,26 +90,72 @@ static devsym_status resolve_view(resolver *self, size_t own, size_t index, uint
     return DEVSYM_OK;
 }
 
-static devsym_status find_holder(const devsym__planner *planner, size_t own, size_t index,
-                                 uint32_t visited, uint32_t *holder) {
-    const devsym__roots *roots = &planner->trace->roots;
+/* How many of the shape's visits start at or before link `index`. */
+static uint32_t visits_up_to(const devsym__shape *shape, size_t index) {
+    uint32_t low = 0;
+    for (uint32_t high = shape->visit_count; low < high;) {
+        const uint32_t middle = low + (high - low) / 2;
+        if (shape->visits[middle].first_link <= index) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+/* For links `begin` to `end` of one root. A field mostly lies where the last one did, or in the
+ * elements being visited. Returns whether all have a holder. */
+static bool find_holders_of(const devsym__planner *planner, uint32_t own, size_t begin,
+                            size_t end) {
+    const devsym__shape *shape = &planner->trace->roots.items[own].shape;
+    devsym__edge *edges = planner->plan->edges + (shape->links - planner->trace->links.items);
+    uint32_t holder = DEVSYM__NO_REGION, visits = visits_up_to(shape, begin);
+    bool has_all = true;
+    for (size_t i = begin; i < end; i++) {
+        const devsym__link *link = &shape->links[i];
+        const uint64_t start = link->slot - (link->kind == DEVSYM__KIND_FLEXIBLE);
+        const uint64_t size_bytes = devsym__field_bytes(link);
+        if (!holds(planner, holder, start, size_bytes)) {
+            while (visits < shape->visit_count && shape->visits[visits].first_link <= i) {
+                visits++;
+            }
+            const uint32_t visited = visits ? edges[shape->visits[visits - 1].link].target : own;
+            holder = holds(planner, visited, start, size_bytes) ? visited
+                     : holds(planner, own, start, size_bytes)
+                         ? own
+                         : search_regions(planner, start, size_bytes);
+            has_all &= holder != DEVSYM__NO_REGION;
+            if (holder != DEVSYM__NO_REGION && holder != own) {
+                __atomic_fetch_or(&planner->plan->regions[holder].flags,
+                                  DEVSYM__REGION_HOLDS_FIELDS, __ATOMIC_RELAXED);
+            }
+        }
+        edges[i].holder = holder;
+    }
+    return has_all;
+}
+
+static void find_holders(void *argument, devsym__share share) {
+    resolver *self = argument;
+    const devsym__trace *trace = self->planner->trace;
+    bool has_all = true;
+    for (size_t own = 0, next = share.begin; next < share.end;) {
+        own = devsym__root_of_link(trace, next, own);
+        const devsym__shape *shape = &trace->roots.items[own].shape;
+        const size_t first = (size_t)(shape->links - trace->links.items);
+        const size_t end = devsym__min(share.end, first + shape->link_count);
+        has_all &= find_holders_of(self->planner, (uint32_t)own, next - first, end - first);
+        next = end;
+    }
+    self->has_stray[share.number] = !has_all;
+}
+
+static devsym_status refuse_stray(const devsym__roots *roots, size_t own, size_t index) {
     const devsym__root *root = &roots->items[own];
     const devsym__link *link = &root->shape.links[index];
-    const devsym__region *regions = planner->plan->regions;
-    const bool is_flexible = link->kind == DEVSYM__KIND_FLEXIBLE;
-    const uint64_t start = link->slot - is_flexible;
-    const uint64_t size_bytes = devsym__field_bytes(link);
-    if (holds(&regions[*holder], start, size_bytes)) {
-        return DEVSYM_OK;
-    }
-    *holder = holds(&regions[visited], start, size_bytes) ? visited
-              : holds(&regions[own], start, size_bytes)
-                  ? (uint32_t)own
-                  : search_regions(planner, start, size_bytes);
-    if (*holder != DEVSYM__NO_REGION) {
-        return DEVSYM_OK;
-    }
-    const int64_t other = devsym__root_at(roots, own, start, start + size_bytes);
+    const uint64_t start = link->slot - (link->kind == DEVSYM__KIND_FLEXIBLE);
+    const int64_t other = devsym__root_at(roots, own, start, start + devsym__field_bytes(link));
     if (other != DEVSYM__NO_ROOT && (size_t)other != own) {
         return DEVSYM__FAIL_AT(root, index, DEVSYM_ERROR_DESCRIPTION,
                                "is a field of \"%s\", whose own description must cover it",
@@ -115,19 +166,15 @@ static devsym_status find_holder(const devsym__planner *planner, size_t own, siz
                            "copy, and describe the array that it lies in");
 }
 
-static devsym_status resolve_root(resolver *self, size_t own) {
+/* The steps that may fail. */
+static devsym_status finish_root(resolver *self, size_t own) {
     const devsym__planner *planner = self->planner;
     const devsym__shape *shape = &planner->trace->roots.items[own].shape;
     devsym__edge *edges = planner->plan->edges + (shape->links - planner->trace->links.items);
-    uint32_t holder = (uint32_t)own, visited = holder, next_visit = 0;
     for (size_t i = 0; i < shape->link_count; i++) {
-        while (next_visit < shape->visit_count && shape->visits[next_visit].first_link <= i) {
-            const uint32_t target = edges[shape->visits[next_visit++].link].target;
-            visited = target != DEVSYM__NO_REGION ? target : visited;
+        if (edges[i].holder == DEVSYM__NO_REGION) {
+            return refuse_stray(&planner->trace->roots, own, i);
         }
-        DEVSYM__TRY(find_holder(planner, own, i, visited, &holder));
-        edges[i].holder = holder;
-        planner->plan->regions[holder].flags |= DEVSYM__REGION_HOLDS_FIELDS;
         if (shape->links[i].kind == DEVSYM__KIND_VIEW && shape->links[i].value) {
             DEVSYM__TRY(resolve_view(self, own, i, &edges[i].target));
         }
@@ -152,10 +199,14 @@ static void override_empty_arrays(const devsym__planner *planner) {
 }
 
 devsym_status devsym__resolve_links(devsym__planner *planner) {
-    resolver self = {planner, {0}};
+    resolver self = {.planner = planner};
+    devsym__for_shares(planner->workers, planner->trace->links.count, find_holders, &self);
+    const bool is_unfinished =
+        planner->views.count > 0 || memchr(self.has_stray, true, sizeof self.has_stray);
     devsym_status status = DEVSYM_OK;
-    for (size_t i = 0; i < planner->trace->roots.count && status == DEVSYM_OK; i++) {
-        status = resolve_root(&self, i);
+    for (size_t i = 0; is_unfinished && i < planner->trace->roots.count && status == DEVSYM_OK;
+         i++) {
+        status = finish_root(&self, i);
     }
     free(self.empty_values.items);
     if (status == DEVSYM_OK) {

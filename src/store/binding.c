@@ -79,9 +79,8 @@ static void list_reached(devsym__draft *draft, devsym__store *store,
     }
 }
 
-devsym_status devsym__draft_create(devsym__draft *draft, devsym__store *store, devsym__trace *trace,
-                                   devsym__place *places, devsym__payload *const *own_roots,
-                                   const devsym__binding *const *kept) {
+static devsym_status take_records(devsym__draft *draft, devsym__trace *trace, devsym__place *places,
+                                  size_t most_reached) {
     *draft = (devsym__draft){.storage = devsym__allocate_zeroed(1, sizeof *draft->storage)};
     if (!draft->storage) {
         free(places);
@@ -95,10 +94,6 @@ devsym_status devsym__draft_create(devsym__draft *draft, devsym__store *store, d
     trace->visits.items = NULL;
     trace->details.items = NULL;
 
-    size_t most_reached = trace->links.count;
-    for (size_t i = 0; kept && i < trace->roots.count; i++) {
-        most_reached += kept[i]->reached_count;
-    }
     DEVSYM__TRY(DEVSYM__RESERVE(&draft->storage->reached, most_reached));
     draft->bindings = devsym__allocate(trace->roots.count, sizeof *draft->bindings);
     if (!draft->bindings) {
@@ -111,17 +106,55 @@ devsym_status devsym__draft_create(devsym__draft *draft, devsym__store *store, d
             (devsym__binding){.shape = shape, .places = places, .storage = draft->storage};
         places += shape.link_count;
     }
+    return DEVSYM_OK;
+}
+
+devsym_status devsym__draft_create(devsym__draft *draft, devsym__store *store, devsym__trace *trace,
+                                   devsym__place *places, devsym__payload *const *own_roots,
+                                   const devsym__binding *const *kept) {
+    size_t most_reached = trace->links.count;
+    for (size_t i = 0; kept && i < trace->roots.count; i++) {
+        most_reached += kept[i]->reached_count;
+    }
+    DEVSYM__TRY(take_records(draft, trace, places, most_reached));
     list_reached(draft, store, own_roots, kept);
     return DEVSYM_OK;
+}
+
+typedef struct {
+    devsym__payload **reached, *payloads;
+} listing;
+
+static void list_share(void *argument, devsym__share share) {
+    const listing *self = argument;
+    for (size_t i = share.begin; i < share.end; i++) {
+        self->reached[i] = &self->payloads[i];
+    }
+}
+
+devsym_status devsym__draft_create_lone(devsym__draft *draft, devsym__store *store,
+                                        devsym__trace *trace, devsym__place *places,
+                                        devsym__payload *payloads, size_t payload_count) {
+    DEVSYM__TRY(take_records(draft, trace, places, payload_count));
+    draft->bindings->reached = draft->storage->reached.items;
+    draft->bindings->reached_count = payload_count;
+    devsym__for_shares(store->workers, payload_count, list_share,
+                       &(listing){draft->bindings->reached, payloads});
+    return DEVSYM_OK;
+}
+
+static void take_references(void *reached, devsym__share share) {
+    for (size_t i = share.begin; i < share.end; i++) {
+        ((devsym__payload **)reached)[i]->references++;
+    }
 }
 
 void devsym__draft_commit(devsym__draft *draft, devsym__store *store) {
     for (size_t i = 0; i < draft->count; i++) {
         devsym__binding *binding = &draft->bindings[i];
         binding->id = ++store->last_binding_id;
-        for (size_t payload = 0; payload < binding->reached_count; payload++) {
-            binding->reached[payload]->references++;
-        }
+        devsym__for_shares(store->workers, binding->reached_count, take_references,
+                           binding->reached);
     }
     draft->storage->users = draft->count;
     draft->storage = NULL;

@@ -70,6 +70,11 @@ devsym_status devsym__draft_create(devsym__draft *draft, devsym__store *store, d
                                    devsym__place *places, devsym__payload *const *own_roots,
                                    const devsym__binding *const *kept);
 
+/* The same for a trace with one root, which is known to reach just these payloads. */
+devsym_status devsym__draft_create_lone(devsym__draft *draft, devsym__store *store,
+                                        devsym__trace *trace, devsym__place *places,
+                                        devsym__payload *payloads, size_t payload_count);
+
 /* Takes the references and gives the ids. The caller then owns each of `bindings`. */
 void devsym__draft_commit(devsym__draft *draft, devsym__store *store);
 

@@ -3,6 +3,7 @@
 #ifndef DEVSYM_STORE_PAYLOAD_H
 #define DEVSYM_STORE_PAYLOAD_H
 
+#include "base/shares.h"
 #include "plan/plan.h"
 #include "store/slabs.h"
 
@@ -66,6 +67,7 @@ typedef struct {
     devsym__placement placement;
     devsym_stream guard_stream; /* borrowed; runs none of the user's work */
     devsym__payload_set *returned;
+    devsym__workers *workers; /* borrowed */
     uint64_t payload_count, payload_bytes;
     uint64_t last_mark, last_binding_id;
 } devsym__store;
@@ -90,6 +92,20 @@ devsym_status devsym__place_payloads(devsym__store *store, devsym__payload *payl
 
 /* Gives back the device memory, if it owns any. */
 void devsym__unplace_payload(devsym__store *store, devsym__payload *payload);
+
+/* A change to the store's totals, modulo 2^64. */
+typedef struct {
+    uint64_t count, size_bytes;
+} devsym__totals;
+
+static inline void devsym__count_in(devsym__totals *change, devsym__payload *payload,
+                                    bool is_counted) {
+    if (is_counted != !!(payload->flags & DEVSYM__PAYLOAD_COUNTED)) {
+        payload->flags ^= DEVSYM__PAYLOAD_COUNTED;
+        change->count += is_counted ? 1 : -(uint64_t)1;
+        change->size_bytes += is_counted ? payload->size_bytes : -payload->size_bytes;
+    }
+}
 
 /* Puts it in the store's totals, or takes it out. */
 void devsym__count_payload(devsym__store *store, devsym__payload *payload, bool is_counted);

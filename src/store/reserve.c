@@ -14,34 +14,57 @@ static devsym_status choose_roots(devsym__reservation *self, devsym__store *stor
         const devsym__region *region = &plan->regions[i];
         if (region->size_bytes == root->size_bytes) {
             self->roots[i] = root;
+            self->has_partly_sent |= root->flags & DEVSYM__PAYLOAD_PARTLY_SENT;
             continue;
         }
         DEVSYM__TRY(devsym__create_root(store, region->start, region->size_bytes, region->alignment,
                                         0, &self->roots[i]));
         /* Its flexible member may be an output, or have room above its count. */
         self->roots[i]->flags |= DEVSYM__PAYLOAD_PARTLY_SENT;
+        self->has_partly_sent = true;
         DEVSYM__TRY(DEVSYM__PUSH(&self->prelude,
                                  (devsym__move){self->roots[i]->device, 0, region->size_bytes}));
     }
     return DEVSYM_OK;
 }
 
-static devsym_status create_payloads(devsym__reservation *self, const devsym__plan *plan) {
+typedef struct {
+    devsym__reservation *reservation;
+    const devsym__plan *plan;
+    devsym__place *places;
+    uint16_t flags[DEVSYM__MOST_SHARES]; /* of any of a share's payloads */
+} builder;
+
+static void fill_payloads(void *argument, devsym__share share) {
+    builder *self = argument;
+    devsym__payload_set *set = self->reservation->set;
+    const devsym__region *regions = self->plan->regions + self->reservation->symbols.count;
+    uint16_t flags = 0;
+    for (size_t i = share.begin; i < share.end; i++) {
+        /* The tail tells a view just past one payload from a view at the start of the next. */
+        set->payloads[i] = (devsym__payload){.host = regions[i].start,
+                                             .size_bytes = regions[i].size_bytes,
+                                             .set = set,
+                                             .tail_bytes = self->plan->has_views,
+                                             .alignment = regions[i].alignment,
+                                             .flags = regions[i].flags};
+        flags |= regions[i].flags;
+    }
+    self->flags[share.number] = flags;
+}
+
+static devsym_status create_payloads(devsym__reservation *self, devsym__store *store,
+                                     const devsym__plan *plan) {
     const size_t count = plan->region_count - self->symbols.count;
     self->set = devsym__payload_set_create(count);
     if (!self->set) {
         return DEVSYM_ERROR_NO_MEMORY;
     }
     self->payload_count = count;
-    const devsym__region *regions = plan->regions + self->symbols.count;
-    for (size_t i = 0; i < count; i++) {
-        /* The tail tells a view just past one payload from a view at the start of the next. */
-        self->set->payloads[i] = (devsym__payload){.host = regions[i].start,
-                                                   .size_bytes = regions[i].size_bytes,
-                                                   .set = self->set,
-                                                   .tail_bytes = plan->has_views,
-                                                   .alignment = (uint16_t)regions[i].alignment,
-                                                   .flags = (uint16_t)regions[i].flags};
+    builder build = {.reservation = self, .plan = plan};
+    devsym__for_shares(store->workers, count, fill_payloads, &build);
+    for (size_t i = 0; i < devsym__share_count(count); i++) {
+        self->has_partly_sent |= build.flags[i] & DEVSYM__PAYLOAD_PARTLY_SENT;
     }
     return DEVSYM_OK;
 }
@@ -52,17 +75,27 @@ static devsym__payload *payload_of(const devsym__reservation *self, uint32_t reg
                                           : &self->set->payloads[region - self->symbols.count];
 }
 
+static void fill_places(void *argument, devsym__share share) {
+    const builder *self = argument;
+    for (size_t i = share.begin; i < share.end; i++) {
+        self->places[i] =
+            (devsym__place){payload_of(self->reservation, self->plan->edges[i].holder),
+                            payload_of(self->reservation, self->plan->edges[i].target)};
+    }
+}
+
 static devsym_status draft_bindings(devsym__reservation *self, devsym__store *store,
                                     devsym__trace *trace, const devsym__plan *plan) {
     devsym__place *places = devsym__allocate(trace->links.count, sizeof *places);
     if (!places) {
         return DEVSYM_ERROR_NO_MEMORY;
     }
-    for (size_t i = 0; i < trace->links.count; i++) {
-        places[i] = (devsym__place){payload_of(self, plan->edges[i].holder),
-                                    payload_of(self, plan->edges[i].target)};
-    }
-    return devsym__draft_create(&self->draft, store, trace, places, self->roots, NULL);
+    devsym__for_shares(store->workers, trace->links.count, fill_places,
+                       &(builder){.reservation = self, .plan = plan, .places = places});
+    return self->symbols.count == 1
+               ? devsym__draft_create_lone(&self->draft, store, trace, places, self->set->payloads,
+                                           self->payload_count)
+               : devsym__draft_create(&self->draft, store, trace, places, self->roots, NULL);
 }
 
 devsym_status devsym__note_shared_fields(devsym__reservation *self, devsym__store *store) {
@@ -93,17 +126,18 @@ devsym_status devsym__note_shared_fields(devsym__reservation *self, devsym__stor
     return DEVSYM_OK;
 }
 
-static devsym_status add_zero_fill(devsym__moves *moves, uint64_t start, uint64_t size_bytes,
-                                   uint64_t padding_bytes) {
+static devsym_status add_zero_fill(devsym__moves *moves, devsym__slabs *slabs, uint64_t start,
+                                   uint64_t size_bytes, uint64_t padding_bytes) {
     devsym__move *last = moves->count ? &moves->items[moves->count - 1] : NULL;
-    if (last && !last->from && last->to + last->size_bytes == start - padding_bytes) {
+    if (last && !last->from && last->to + last->size_bytes == start - padding_bytes &&
+        size_bytes > 0 && devsym__share_slab(slabs, last->to, start)) {
         last->size_bytes += padding_bytes + size_bytes;
         return DEVSYM_OK;
     }
     return size_bytes ? DEVSYM__PUSH(moves, (devsym__move){start, 0, size_bytes}) : DEVSYM_OK;
 }
 
-static devsym_status write_prelude(devsym__reservation *self) {
+static devsym_status write_prelude(devsym__reservation *self, devsym__store *store) {
     for (size_t i = 0; i < self->payload_count; i++) {
         const devsym__payload *payload = &self->set->payloads[i];
         const uint16_t fresh = DEVSYM__PAYLOAD_PARTLY_SENT | DEVSYM__PAYLOAD_OWNS_MEMORY;
@@ -116,7 +150,7 @@ static devsym_status write_prelude(devsym__reservation *self) {
             DEVSYM__TRY(DEVSYM__PUSH(&self->prelude,
                                      (devsym__move){payload->device, old->device, kept_bytes}));
         }
-        DEVSYM__TRY(add_zero_fill(&self->prelude, payload->device + kept_bytes,
+        DEVSYM__TRY(add_zero_fill(&self->prelude, &store->slabs, payload->device + kept_bytes,
                                   payload->size_bytes - kept_bytes, old ? 0 : payload->lead_bytes));
     }
     return DEVSYM_OK;
@@ -127,24 +161,42 @@ devsym_status devsym__reserve(devsym__reservation *self, devsym__store *store,
                               const devsym__plan *plan) {
     *self = (devsym__reservation){.symbols = symbols};
     DEVSYM__TRY(choose_roots(self, store, plan));
-    DEVSYM__TRY(create_payloads(self, plan));
+    DEVSYM__TRY(create_payloads(self, store, plan));
     DEVSYM__TRY(draft_bindings(self, store, trace, plan));
     DEVSYM__TRY(devsym__note_shared_fields(self, store));
     DEVSYM__TRY(devsym__inherit_payloads(self, store));
     DEVSYM__TRY(devsym__place_payloads(store, self->set->payloads, self->payload_count));
-    return write_prelude(self);
+    return self->has_partly_sent ? write_prelude(self, store) : DEVSYM_OK;
+}
+
+typedef struct {
+    const devsym__reservation *reservation;
+    devsym__totals changes[DEVSYM__MOST_SHARES];
+} handover;
+
+static void hand_over(void *argument, devsym__share share) {
+    handover *self = argument;
+    devsym__totals change = {0, 0};
+    for (size_t i = share.begin; i < share.end; i++) {
+        devsym__payload *payload = &self->reservation->set->payloads[i];
+        if (!(payload->flags & DEVSYM__PAYLOAD_OWNS_MEMORY)) {
+            devsym__payload *predecessor = self->reservation->predecessors[i];
+            predecessor->flags &= ~DEVSYM__PAYLOAD_OWNS_MEMORY;
+            devsym__count_in(&change, predecessor, false);
+            payload->flags |= DEVSYM__PAYLOAD_OWNS_MEMORY;
+        }
+        devsym__count_in(&change, payload, true);
+    }
+    self->changes[share.number] = change;
 }
 
 void devsym__reservation_commit(devsym__reservation *self, devsym__store *store,
                                 devsym__leftover *leftovers) {
-    for (size_t i = 0; i < self->payload_count; i++) {
-        devsym__payload *payload = &self->set->payloads[i];
-        if (!(payload->flags & DEVSYM__PAYLOAD_OWNS_MEMORY)) {
-            self->predecessors[i]->flags &= ~DEVSYM__PAYLOAD_OWNS_MEMORY;
-            devsym__count_payload(store, self->predecessors[i], false);
-            payload->flags |= DEVSYM__PAYLOAD_OWNS_MEMORY;
-        }
-        devsym__count_payload(store, payload, true);
+    handover hand = {.reservation = self};
+    devsym__for_shares(store->workers, self->payload_count, hand_over, &hand);
+    for (size_t i = 0; i < devsym__share_count(self->payload_count); i++) {
+        store->payload_count += hand.changes[i].count;
+        store->payload_bytes += hand.changes[i].size_bytes;
     }
     if (self->payload_count > 0) {
         self->set = NULL;

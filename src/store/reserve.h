@@ -14,6 +14,7 @@ typedef struct {
     devsym__payload **roots; /* for each symbol: its own, or a new one of another size */
     devsym__payload_set *set;
     size_t payload_count;
+    bool has_partly_sent; /* among the new payloads and the roots */
     /* For each new payload, the old one whose device memory it takes over, or NULL. May be NULL. */
     devsym__payload **predecessors;
     /* To run before the data is sent: they zero fresh outputs and carry scratch over. */

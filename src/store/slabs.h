@@ -45,6 +45,11 @@ void devsym__slabs_give(devsym__slabs *slabs, uint64_t start, uint64_t size_byte
 /* The slab that holds `address`, which must be in one. */
 devsym__slab *devsym__slab_of(devsym__slabs *slabs, uint64_t address);
 
+/* Two slabs may touch, but no copy may span them. Both addresses are in slabs, and in order. */
+static inline bool devsym__share_slab(devsym__slabs *slabs, uint64_t first, uint64_t second) {
+    return devsym__slab_of(slabs, second)->start <= first;
+}
+
 /* Frees empty slabs beyond `spare_bytes`. If it frees any, it may wait for running kernels. */
 void devsym__slabs_shrink(devsym__slabs *slabs, uint64_t spare_bytes);
 

@@ -3,6 +3,10 @@
 #include "base/bytes.h"
 #include "trace/trace.h"
 
+enum {
+    PREFETCH_BYTES = 2048
+};
+
 typedef struct {
     devsym__tracer tracer;          /* first, so that a statement's tracer is the player */
     const devsym__link *next, *end; /* `end` is where the current visit's links stop */
@@ -52,6 +56,7 @@ static int play_in_full(player *self, const devsym__link *link, uint64_t field,
 static inline int play(player *self, const devsym__site *site, uint64_t field,
                        const devsym__extent *extent, bool is_copy) {
     const devsym__link *link = self->next;
+    __builtin_prefetch((const void *)((uint64_t)link + PREFETCH_BYTES));
     if (self->stopped || link == self->end || link->site != site) {
         return self->stopped = true;
     }

@@ -13,6 +13,10 @@ enum {
     MAX_MEMBER_DEPTH = 64
 };
 
+enum {
+    PREFETCH_BYTES = 2048
+};
+
 typedef struct {
     devsym__tracer tracer; /* first, so that a statement's tracer is the recorder */
     devsym__trace *trace;
@@ -193,6 +197,7 @@ static inline devsym_status record(recorder *self, const devsym__site *site, con
     }
     DEVSYM__TRY(DEVSYM__RESERVE(&trace->links, 1));
     devsym__link *link = &trace->links.items[trace->links.count++];
+    __builtin_prefetch((const void *)((uint64_t)link + PREFETCH_BYTES), 1);
     const uint32_t flags = devsym__direction_of(extent->options, self->direction) |
                            (site->is_const ? DEVSYM__LINK_CONST : 0);
     *link = (devsym__link){site, (uint64_t)field, 0, extent->count, (uint16_t)flags, site->kind, 0};

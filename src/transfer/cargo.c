@@ -4,17 +4,17 @@
 
 /* Below this, waking threads costs more than they save. */
 #define LEAST_THREADED_BYTES (512 * DEVSYM__KIB)
-#define BYTES_PER_THREAD (128 * DEVSYM__KIB)
+#define BYTES_PER_THREAD (256 * DEVSYM__KIB)
 #define LEAST_TASK_BYTES (32 * DEVSYM__KIB)
 /* A download this large would only flush the cache. */
 #define LEAST_UNCACHED_BYTES (8 * DEVSYM__MIB)
-#define LEAST_DIRECT_BYTES (256 * DEVSYM__KIB)
 
 enum {
     MOST_TASKS = 48,
     MOST_DIRECT_SPANS = 256,
     SPANS_AHEAD = 8,
-    LINE_BYTES = 64
+    LINE_BYTES = 64,
+    PREFETCHED_BYTES = 5 * LINE_BYTES
 };
 
 static bool has_entry_within(const devsym__index *index, uint64_t start, uint64_t end,
@@ -23,35 +23,39 @@ static bool has_entry_within(const devsym__index *index, uint64_t start, uint64_
     return entry && entry->key + (values_are_sizes ? entry->value : sizeof(void *)) > start;
 }
 
-devsym_status devsym__cargo_seal(devsym__cargo *cargo) {
-    DEVSYM__TRY(DEVSYM__SORT(&cargo->spans));
-    DEVSYM__TRY(DEVSYM__SORT(&cargo->pointers));
-    DEVSYM__TRY(devsym__join_ranges(&cargo->zeros));
-    size_t zero = 0;
-    uint64_t largest_bytes = 0;
-    for (size_t i = 0; i <= cargo->spans.count; i++) {
-        const devsym__span span =
-            i < cargo->spans.count ? cargo->spans.items[i] : (devsym__span){UINT64_MAX, 0, 0};
-        for (; zero < cargo->zeros.count && cargo->zeros.items[zero].key < span.offset; zero++) {
-            DEVSYM__TRY(devsym__add_window(&cargo->windows, cargo->zeros.items[zero].key,
-                                           cargo->zeros.items[zero].value));
+/* Any span of `least_bytes` holds one of the offsets that this probes. */
+static devsym_status find_large_spans(devsym__cargo *cargo, devsym__entry window,
+                                      uint64_t least_bytes) {
+    for (uint64_t at = window.key + least_bytes - 1; at < window.key + window.value;
+         at += least_bytes) {
+        const size_t index = DEVSYM__FLOOR(&cargo->spans, at);
+        const devsym__span span = cargo->spans.items[index];
+        const uint64_t end = span.offset + span.size_bytes;
+        if (span.size_bytes < least_bytes || at - span.offset >= span.size_bytes) {
+            continue;
         }
-        DEVSYM__TRY(devsym__add_window(&cargo->windows, span.offset, span.size_bytes));
-        largest_bytes = devsym__max(largest_bytes, span.size_bytes);
+        if (!has_entry_within(&cargo->pointers, span.offset, end, false) &&
+            !has_entry_within(&cargo->zeros, span.offset, end, true)) {
+            DEVSYM__TRY(DEVSYM__PUSH(&cargo->large_spans, index));
+        }
+        at = end - 1;
+    }
+    return DEVSYM_OK;
+}
+
+devsym_status devsym__cargo_seal(devsym__cargo *cargo) {
+    const bool has_windows = cargo->windows.count > 0;
+    for (size_t i = 0; !has_windows && i < cargo->spans.count; i++) {
+        DEVSYM__TRY(devsym__add_window(&cargo->windows, cargo->spans.items[i].offset,
+                                       cargo->spans.items[i].size_bytes));
     }
     for (size_t i = 0; i < cargo->windows.count; i++) {
         cargo->size_bytes += cargo->windows.items[i].value;
     }
     const uint64_t least_bytes =
-        devsym__max(LEAST_DIRECT_BYTES, cargo->size_bytes / MOST_DIRECT_SPANS + 1);
-    for (size_t i = 0; largest_bytes >= least_bytes && i < cargo->spans.count; i++) {
-        const devsym__span span = cargo->spans.items[i];
-        const uint64_t end = span.offset + span.size_bytes;
-        if (span.size_bytes >= least_bytes &&
-            !has_entry_within(&cargo->pointers, span.offset, end, false) &&
-            !has_entry_within(&cargo->zeros, span.offset, end, true)) {
-            DEVSYM__TRY(DEVSYM__PUSH(&cargo->large_spans, i));
-        }
+        devsym__max(DEVSYM__LEAST_DIRECT_BYTES, cargo->size_bytes / MOST_DIRECT_SPANS + 1);
+    for (size_t i = 0; cargo->spans.count > 0 && i < cargo->windows.count; i++) {
+        DEVSYM__TRY(find_large_spans(cargo, cargo->windows.items[i], least_bytes));
     }
     return DEVSYM_OK;
 }
@@ -100,6 +104,16 @@ typedef struct {
     uint64_t start, end, task_bytes;
 } job;
 
+/* Short spans end before the CPU's own prefetching starts. */
+static inline void prefetch_span(const job *self, const devsym__span *span) {
+    const uint64_t size_bytes =
+        devsym__min(span->size_bytes + span->host % LINE_BYTES, PREFETCHED_BYTES);
+    for (uint64_t done = 0; done < size_bytes; done += LINE_BYTES) {
+        __builtin_prefetch((const void *)(span->host + done));
+        __builtin_prefetch((const void *)(self->base + span->offset + done));
+    }
+}
+
 static void copy_spans(const job *self, uint64_t start, uint64_t end) {
     const devsym__span *spans = self->cargo->spans.items;
     const size_t count = self->cargo->spans.count;
@@ -108,7 +122,7 @@ static void copy_spans(const job *self, uint64_t start, uint64_t end) {
     for (size_t i = DEVSYM__FLOOR(&self->cargo->spans, start); i < count && spans[i].offset < end;
          i++) {
         if (i + SPANS_AHEAD < count) {
-            __builtin_prefetch((const void *)spans[i + SPANS_AHEAD].host);
+            prefetch_span(self, &spans[i + SPANS_AHEAD]);
         }
         const uint64_t from = devsym__max(start, spans[i].offset);
         const uint64_t to = devsym__min(end, spans[i].offset + spans[i].size_bytes);

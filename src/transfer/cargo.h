@@ -5,6 +5,9 @@
 
 #include "transfer/pipe.h"
 
+/* Pinned memory of this size is worth a copy of its own, past staging. */
+#define DEVSYM__LEAST_DIRECT_BYTES (256 * DEVSYM__KIB)
+
 typedef struct {
     uint64_t offset, host, size_bytes;
 } devsym__span;
@@ -20,7 +23,7 @@ typedef struct {
     uint64_t size_bytes; /* of the windows */
 } devsym__cargo;
 
-/* Sorts what the caller has pushed, and works out the rest. */
+/* Works out the last two members and, unless the caller has given windows, those of the spans. */
 devsym_status devsym__cargo_seal(devsym__cargo *cargo);
 void devsym__cargo_destroy(devsym__cargo *cargo);
 

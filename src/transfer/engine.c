@@ -6,6 +6,7 @@ devsym_status devsym__engine_start(devsym__engine *engine, const devsym_options 
     engine->store.slabs.device = &engine->device;
     engine->max_links = options->max_pointers ? options->max_pointers : DEFAULT_MAX_LINKS;
     engine->workers = devsym__workers_create(options->max_threads);
+    engine->store.workers = engine->workers;
     if (!engine->workers) {
         return DEVSYM_ERROR_NO_MEMORY;
     }

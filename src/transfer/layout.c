@@ -44,30 +44,30 @@ devsym_status devsym__layout_place(devsym__layout *layout, devsym__store *store,
     return add_unit(layout, store, payload, devsym__align_like(start, payload->device, alignment));
 }
 
-/* Whether the last segment can grow to take in `payload`: all between them is their own padding,
- * in one allocation. Two slabs may touch, but no copy may span them. */
 static bool continues_segment(const devsym__layout *layout, devsym__store *store,
                               const devsym__payload *payload) {
     if (layout->segments.count == 0) {
         return false;
     }
     const devsym__segment *segment = &layout->segments.items[layout->segments.count - 1];
-    const devsym__payload *last = layout->units.items[layout->units.count - 1].payload;
-    const uint64_t device_end = segment->device + segment->size_bytes;
     return segment->offset + segment->size_bytes == layout->size_bytes &&
-           (last->flags & payload->flags & DEVSYM__PAYLOAD_OWNS_MEMORY) &&
-           device_end + last->tail_bytes + payload->lead_bytes == payload->device &&
+           devsym__are_neighbours(layout->units.items[layout->units.count - 1].payload, payload) &&
            ((segment->offset - segment->device) & (payload->alignment - 1u)) == 0 &&
-           devsym__slab_of(&store->slabs, payload->device)->start <= last->device;
+           devsym__share_slab(&store->slabs, segment->device, payload->device);
+}
+
+devsym_status devsym__layout_stretch(devsym__layout *layout, devsym__store *store,
+                                     devsym__payload *payload) {
+    devsym__segment *segment = &layout->segments.items[layout->segments.count - 1];
+    const uint64_t skip_bytes = payload->device - segment->device;
+    segment->size_bytes = skip_bytes + payload->size_bytes;
+    return add_unit(layout, store, payload, segment->offset + skip_bytes);
 }
 
 devsym_status devsym__layout_add(devsym__layout *layout, devsym__store *store,
                                  devsym__payload *payload) {
     if (continues_segment(layout, store, payload)) {
-        devsym__segment *segment = &layout->segments.items[layout->segments.count - 1];
-        const uint64_t skip_bytes = payload->device - segment->device;
-        segment->size_bytes = skip_bytes + payload->size_bytes;
-        return add_unit(layout, store, payload, segment->offset + skip_bytes);
+        return devsym__layout_stretch(layout, store, payload);
     }
     DEVSYM__TRY(devsym__layout_place(layout, store, payload));
     return DEVSYM__PUSH(&layout->segments,

@@ -35,6 +35,19 @@ void devsym__layout_destroy(devsym__layout *layout);
 devsym_status devsym__layout_add(devsym__layout *layout, devsym__store *store,
                                  devsym__payload *payload);
 
+/* Whether all between them is their own padding. */
+static inline bool devsym__are_neighbours(const devsym__payload *first,
+                                          const devsym__payload *second) {
+    return (first->flags & second->flags & DEVSYM__PAYLOAD_OWNS_MEMORY) &&
+           first->device + first->size_bytes + first->tail_bytes + second->lead_bytes ==
+               second->device;
+}
+
+/* Appends a payload that a chain of neighbours in one slab leads to from the last one, and
+ * stretches the last segment over the chain. Those in between get no unit. */
+devsym_status devsym__layout_stretch(devsym__layout *layout, devsym__store *store,
+                                     devsym__payload *payload);
+
 /* Appends a payload whose segments the caller provides. */
 devsym_status devsym__layout_place(devsym__layout *layout, devsym__store *store,
                                    devsym__payload *payload);

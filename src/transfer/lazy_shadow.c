@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #define BLOCK_BYTES DEVSYM__BRIDGED_GAP_BYTES
+#define LEAST_PAGE_BYTES 4096
 
 /* Each round may uncover more reads. After this many, fetching everything is quicker. */
 enum {
@@ -80,9 +81,14 @@ devsym_status devsym__shadow_map(devsym__shadow *shadow) {
  * border comes alone: it does not tell which payload was read, and the other may be huge. */
 static bool want_read_payloads(devsym__shadow *shadow, const unsigned char *pages,
                                uint64_t page_bytes) {
+    static const unsigned char unread[BLOCK_BYTES / LEAST_PAGE_BYTES];
     const devsym__layout *layout = &shadow->survey->layout;
     bool is_news = false;
     for (size_t block = 0; block < block_count(shadow); block++) {
+        const size_t block_pages = BLOCK_BYTES / page_bytes;
+        if (memcmp(pages + block * block_pages, unread, block_pages) == 0) {
+            continue;
+        }
         const uint64_t block_end = (block + 1) * BLOCK_BYTES;
         for (uint64_t at = block * BLOCK_BYTES;
              at < block_end && shadow->is_fetched[block] == ABSENT; at += page_bytes) {

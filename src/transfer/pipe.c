@@ -8,6 +8,8 @@
 enum {
     /* With this many chunks in flight, neither the host nor the link waits for the other. */
     WANTED_SLOTS = 4,
+    /* The device writes slowly to memory that the CPUs have just read, so a download wants a ring
+     * that is larger than their caches. */
     MOST_SLOTS = 16,
     /* A chunk has the same phase in its slot as in the image. */
     PHASE_BYTES = 256,
@@ -56,8 +58,9 @@ static void divide_staging(pipeline *self) {
     for (size_t i = 0; i < self->windows->count; i++) {
         total_bytes += self->windows->items[i].value;
     }
-    devsym__staging_expect(staging, &self->engine->device,
-                           devsym__min(total_bytes, WANTED_SLOTS * LARGEST_CHUNK_BYTES),
+    const uint64_t ring_bytes =
+        (self->way == DEVSYM__INWARD ? WANTED_SLOTS : MOST_SLOTS) * LARGEST_CHUNK_BYTES;
+    devsym__staging_expect(staging, &self->engine->device, devsym__min(total_bytes, ring_bytes),
                            total_bytes);
     const uint64_t share_bytes = devsym__min(total_bytes, staging->size_bytes) / WANTED_SLOTS;
     const uint64_t wanted_bytes = devsym__min(

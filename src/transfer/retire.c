@@ -19,6 +19,7 @@ static devsym_status list_roots(devsym__symbols symbols, devsym__segments *segme
         }
     }
     DEVSYM__TRY(devsym__index_add(&cargo->zeros, 0, size_bytes));
+    DEVSYM__TRY(devsym__add_window(&cargo->windows, 0, size_bytes));
     return devsym__cargo_seal(cargo);
 }
 

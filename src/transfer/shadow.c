@@ -63,18 +63,47 @@ static devsym_status translate_changed(devsym__shadow *shadow) {
     return DEVSYM_OK;
 }
 
+typedef struct {
+    devsym__shadow *shadow;
+    size_t stops[DEVSYM__MOST_SHARES]; /* each share's first changed slot, or its end */
+} translation;
+
+/* Returns false, and writes nothing, if a kernel changed the slot. */
+static inline bool translate_slot(const devsym__shadow *shadow, const devsym__slot *slot) {
+    const uint64_t field = shadow->base + slot->offset;
+    if (devsym__load_address(field) != slot->expected && slot->kind != DEVSYM__SLOT_SCRATCH) {
+        return false;
+    }
+    devsym__store_address(field, slot->kind == DEVSYM__SLOT_INSIDE ? shadow->base + slot->twin
+                                 : shadow->hides_outside           ? 0
+                                                                   : slot->twin);
+    return true;
+}
+
+static void translate_share(void *argument, devsym__share share) {
+    translation *self = argument;
+    const devsym__shadow shadow = *self->shadow;
+    const devsym__slot *slots = shadow.survey->slots.items;
+    size_t next = share.begin;
+    while (next < share.end && translate_slot(&shadow, &slots[next])) {
+        next++;
+    }
+    self->stops[share.number] = next;
+}
+
 devsym_status devsym__shadow_translate_slots(devsym__shadow *shadow) {
     const devsym__slot *slots = shadow->survey->slots.items;
-    const uint64_t base = shadow->base;
-    for (size_t i = 0; i < shadow->survey->slots.count; i++) {
-        const uint64_t found = devsym__load_address(base + slots[i].offset);
-        if (found != slots[i].expected && slots[i].kind != DEVSYM__SLOT_SCRATCH) {
-            DEVSYM__TRY(devsym__index_add(&shadow->changed, i, found));
+    const size_t count = shadow->survey->slots.count;
+    translation self = {.shadow = shadow};
+    devsym__for_shares(shadow->engine->workers, count, translate_share, &self);
+    for (size_t number = 0; number < devsym__share_count(count); number++) {
+        const size_t end = devsym__share_of(count, number).end;
+        for (size_t i = self.stops[number]; i < end; i++) {
+            if (!translate_slot(shadow, &slots[i])) {
+                DEVSYM__TRY(devsym__index_add(
+                    &shadow->changed, i, devsym__load_address(shadow->base + slots[i].offset)));
+            }
         }
-        const uint64_t twin = slots[i].kind == DEVSYM__SLOT_INSIDE ? base + slots[i].twin
-                              : shadow->hides_outside              ? 0
-                                                                   : slots[i].twin;
-        devsym__store_address(base + slots[i].offset, twin);
     }
     return shadow->changed.count ? translate_changed(shadow) : DEVSYM_OK;
 }

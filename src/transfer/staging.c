@@ -46,15 +46,18 @@ void devsym__staging_expect(devsym__staging *staging, devsym__device *device, ui
     if (wanted_bytes <= staging->size_bytes) {
         return;
     }
+    staging->debt_bytes += debt_bytes;
+    const uint64_t most_bytes =
+        devsym__min(staging->cap_bytes - staging->pinned_bytes, staging->debt_bytes / PINNING_COST);
     uint64_t size_bytes = DEVSYM__MIB;
-    while (size_bytes < wanted_bytes &&
-           2 * size_bytes <= staging->cap_bytes - staging->pinned_bytes) {
+    while (size_bytes < wanted_bytes && 2 * size_bytes <= most_bytes) {
         size_bytes *= 2;
     }
-    staging->debt_bytes += debt_bytes;
-    if (size_bytes > staging->size_bytes &&
-        size_bytes <= staging->cap_bytes - staging->pinned_bytes &&
-        staging->debt_bytes >= PINNING_COST * size_bytes) {
+    /* A step that falls short must at least be a long one. */
+    const bool is_worthwhile = size_bytes >= wanted_bytes ||
+                               size_bytes >= 4 * staging->size_bytes ||
+                               2 * size_bytes > staging->cap_bytes - staging->pinned_bytes;
+    if (is_worthwhile && size_bytes > staging->size_bytes && size_bytes <= most_bytes) {
         staging->debt_bytes = 0;
         devsym__hold_cause(true);
         (void)pin_block(staging, device, size_bytes);

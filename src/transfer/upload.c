@@ -40,6 +40,20 @@ static devsym_status find_reusable(devsym__engine *engine, devsym__symbols symbo
     return DEVSYM_OK;
 }
 
+/* Threads take about as long to wake as the rest of the preparation does. Large regions may be
+ * pinned, and then need none. */
+static void rouse_for_small_regions(devsym__engine *engine, const devsym__plan *plan) {
+    uint64_t size_bytes = 0;
+    for (size_t i = 0; i < devsym__min(plan->region_count, DEVSYM__FEWEST_SHARED_ITEMS); i++) {
+        const devsym__region *region = &plan->regions[i];
+        if (region->size_bytes < DEVSYM__LEAST_DIRECT_BYTES &&
+            !(region->flags & DEVSYM__REGION_PARTLY_SENT)) {
+            size_bytes += region->size_bytes;
+        }
+    }
+    devsym__rouse_for(engine, size_bytes);
+}
+
 static devsym_status reserve_for_host(devsym__engine *engine, devsym__symbols symbols,
                                       devsym__reservation *reservation) {
     devsym__trace trace;
@@ -49,9 +63,10 @@ static devsym_status reserve_for_host(devsym__engine *engine, devsym__symbols sy
         status = devsym__trace_run(&trace);
     }
     if (status == DEVSYM_OK) {
-        status = devsym__plan_make(&plan, &trace);
+        status = devsym__plan_make(&plan, &trace, engine->workers);
     }
     if (status == DEVSYM_OK) {
+        rouse_for_small_regions(engine, &plan);
         status = devsym__reserve(reservation, &engine->store, symbols, &trace, &plan);
     }
     devsym__plan_destroy(&plan);
