@@ -92,7 +92,7 @@ static devsym_status draft_bindings(devsym__reservation *self, devsym__store *st
     }
     devsym__for_shares(store->workers, trace->links.count, fill_places,
                        &(builder){.reservation = self, .plan = plan, .places = places});
-    return self->symbols.count == 1
+    return self->symbols.count == 1 && !self->symbols.items[0]->adopted
                ? devsym__draft_create_lone(&self->draft, store, trace, places, self->set->payloads,
                                            self->payload_count)
                : devsym__draft_create(&self->draft, store, trace, places, self->roots, NULL);
