@@ -112,7 +112,8 @@ DEVSYM_API uint64_t devsym_stat(devsym_registry *registry, devsym_stat_id id);
 
 /* Waits for the device, packs the payloads of sparsely used slabs together and returns unused
  * memory. Afterwards, reserved bytes are at most twice the live bytes plus 4 MiB. Described
- * pointers follow their payloads; device addresses that the caller kept become invalid. */
+ * pointers follow their payloads; device addresses that the caller kept become invalid. If a
+ * DEVSYM_CAPACITY has room for pointers, it checks the device's structs as a download would. */
 DEVSYM_API devsym_status devsym_trim(devsym_registry *registry);
 
 /* ---- Symbols -------------------------------------------------------------------------------- */
@@ -161,15 +162,17 @@ DEVSYM_API devsym_status devsym_release_list(devsym_registry *registry, const ch
 
 /* Move `size_bytes` at `host`, which lie in the symbol's struct or in one of its payloads.
  * Described pointers and host-only fields in the range are skipped, so the whole struct as the
- * range means "only the scalars". A count in the range may change within its array's extent. */
+ * range means "only the scalars". A count in the range may change within its array's extent.
+ * A range is written in place, so symbols that share the payload see it too. */
 DEVSYM_API devsym_status devsym_upload_range(devsym_registry *registry, const char *name,
                                              const void *host, size_t size_bytes);
 DEVSYM_API devsym_status devsym_download_range(devsym_registry *registry, const char *name,
                                                void *host, size_t size_bytes);
 
 /* Downloads into fresh memory, and sets `*copy` to the struct in it. The registered host struct is
- * not read and may be gone. Symbols that this one points to come along. Scratch pointers are NULL
- * and host-only fields zero. The caller frees it all with devsym_free_copy, at any later time. */
+ * not read and may be gone. Symbols that this one points to come along, so none of them may have
+ * been released. Scratch pointers are NULL and host-only fields zero. The caller frees it all with
+ * devsym_free_copy, at any later time. */
 DEVSYM_API devsym_status devsym_download_copy(devsym_registry *registry, const char *name,
                                               void **copy);
 
@@ -220,7 +223,8 @@ DEVSYM_API devsym_status devsym_release_async(devsym_registry *registry, const c
                                               size_t count, devsym_stream stream);
 
 /* Blocks until the calls made so far in `stream` are done, writes their downloads to the host, and
- * returns the first error that could not be known earlier. Other threads' calls go on meanwhile. */
+ * returns the first error that could not be known earlier. Other threads' calls go on meanwhile.
+ * After DEVSYM_ERROR_NO_MEMORY the downloads are still pending, and it may be called again. */
 DEVSYM_API devsym_status devsym_wait(devsym_registry *registry, devsym_stream stream);
 
 #ifdef __cplusplus

@@ -76,6 +76,7 @@ static devsym_status classify(void *argument, size_t index) {
     const devsym__link *link = &trace->links.items[index];
     const devsym__region range = range_of(trace, index);
     if (range.size_bytes == 0) {
+        planner->plan->has_views |= link->kind == DEVSYM__KIND_VIEW;
         return link->kind == DEVSYM__KIND_VIEW && link->value
                    ? devsym__index_add(&planner->views, link->value, index)
                : link->kind <= DEVSYM__KIND_BYTES

@@ -95,7 +95,6 @@ static devsym_status make(devsym__planner *planner) {
     }
     DEVSYM__TRY(devsym__merge_ranges(planner));
     DEVSYM__TRY(devsym__resolve_links(planner));
-    plan->has_views = planner->views.count > 0;
     return order_by_first_reach(planner);
 }
 

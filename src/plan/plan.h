@@ -36,7 +36,7 @@ typedef struct {
     devsym__region *regions;
     size_t region_count;
     devsym__edge *edges; /* one for each link of the trace */
-    bool has_views;
+    bool has_views;      /* NULL ones too, which a kernel may set */
 } devsym__plan;
 
 devsym_status devsym__plan_make(devsym__plan *plan, const devsym__trace *trace,

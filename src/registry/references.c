@@ -136,11 +136,21 @@ devsym_status devsym_retain(devsym_registry *registry, const char *name) {
     return devsym__end(&call, status, "retain", name);
 }
 
+/* A close cannot be tried again, and must not leave globals pointing into freed memory. */
 static devsym_status zero_everything(devsym_registry *registry) {
     devsym__symbols symbols;
     DEVSYM__TRY(registry->engine.device.backend->synchronize());
-    DEVSYM__TRY(devsym__select(registry, NULL, 0, &symbols));
-    DEVSYM__TRY(devsym__zero_roots(&registry->engine, symbols, NULL));
+    devsym_status status = devsym__select(registry, NULL, 0, &symbols);
+    if (status == DEVSYM_OK) {
+        status = devsym__zero_roots(&registry->engine, symbols, NULL);
+    }
+    if (status != DEVSYM_ERROR_NO_MEMORY) {
+        DEVSYM__TRY(status);
+    } else {
+        for (const devsym__named *named = registry->names; named; named = named->hh.next) {
+            DEVSYM__TRY(devsym__zero_root(&registry->engine, &named->symbol));
+        }
+    }
     return devsym__check_after_waiting(registry);
 }
 

@@ -16,6 +16,7 @@ void devsym__binding_forget_lookup(devsym__binding *binding) {
         free(binding->lookup->payloads.items);
         free(binding->lookup->writable.items);
         free(binding->lookup->fields.items);
+        free(binding->lookup->input_members.items);
         free(binding->lookup->root_links.items);
         free(binding->lookup);
         binding->lookup = NULL;

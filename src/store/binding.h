@@ -21,10 +21,11 @@ typedef struct {
 
 /* For calls that start from a host address. Built on first use. */
 typedef struct {
-    devsym__index payloads;   /* host start -> payload */
-    devsym__index writable;   /* host start -> size; disjoint */
-    devsym__index fields;     /* host address -> size, of fields that do not travel as bytes */
-    devsym__index root_links; /* host address -> link, for the fields in the root */
+    devsym__index payloads;      /* host start -> payload */
+    devsym__index writable;      /* host start -> size; disjoint */
+    devsym__index fields;        /* host address -> size, of fields that do not travel as bytes */
+    devsym__index input_members; /* host address -> size */
+    devsym__index root_links;    /* host address -> link, for the fields in the root */
 } devsym__lookup;
 
 typedef struct {

@@ -2,21 +2,30 @@
 
 typedef struct {
     devsym__reservation *reservation;
-    uint64_t mark_base; /* an old payload's mark counts the symbols of this call that reach it */
+    /* An old payload's mark counts the symbols of this call that reach it. It is 0 once the payload
+     * has an heir. */
+    uint64_t mark_base;
 } heirs;
 
 static bool keeps_contents(const devsym__link *link) {
     return link->flags & (DEVSYM__LINK_OUTPUT | DEVSYM__OPTION_SCRATCH);
 }
 
-static void offer(heirs *self, devsym__payload *old, devsym__payload *heir) {
+/* Scratch survives a change of size. An output of another size is a new array. */
+static bool must_copy(const devsym__payload *old, const devsym__payload *heir, bool is_same_field) {
+    return (heir->flags & DEVSYM__PAYLOAD_SCRATCH) ||
+           (is_same_field && (heir->flags & DEVSYM__PAYLOAD_PARTLY_SENT) &&
+            old->size_bytes == heir->size_bytes);
+}
+
+static void offer(heirs *self, devsym__payload *old, devsym__payload *heir, bool is_same_field) {
     devsym__reservation *reservation = self->reservation;
     if (!old || !heir || heir->set != reservation->set || (old->flags & DEVSYM__PAYLOAD_ROOT) ||
         ((old->flags ^ heir->flags) & DEVSYM__PAYLOAD_SCRATCH)) {
         return;
     }
     devsym__payload **predecessor = &reservation->predecessors[heir - reservation->set->payloads];
-    if (*predecessor) {
+    if (*predecessor || (old->mark == 0 && !is_same_field)) {
         return;
     }
     /* Writing over what a symbol outside the call reaches would change what that symbol sees. */
@@ -27,11 +36,11 @@ static void offer(heirs *self, devsym__payload *old, devsym__payload *heir) {
         heir->device = old->device;
         heir->lead_bytes = old->lead_bytes;
         heir->tail_bytes = old->tail_bytes;
-        old->mark = 0;
-        *predecessor = old;
-    } else if (heir->flags & DEVSYM__PAYLOAD_SCRATCH) {
-        *predecessor = old;
+    } else if (!must_copy(old, heir, is_same_field)) {
+        return;
     }
+    old->mark = 0;
+    *predecessor = old;
 }
 
 /* Contents belong to their field, wherever its statement has moved to in the trace. */
@@ -50,7 +59,7 @@ static devsym_status offer_by_field(heirs *self, const devsym__binding *old,
     for (size_t i = 0; status == DEVSYM_OK && by_slot.count > 0 && i < new->shape.link_count; i++) {
         const devsym__entry *match = devsym__index_find(&by_slot, new->shape.links[i].slot);
         if (match && old->shape.links[match->value].site == new->shape.links[i].site) {
-            offer(self, old->places[match->value].target, new->places[i].target);
+            offer(self, old->places[match->value].target, new->places[i].target, true);
         }
     }
     free(by_slot.items);
@@ -61,9 +70,29 @@ static void offer_by_position(heirs *self, const devsym__binding *old, const dev
     for (size_t i = 0; i < devsym__min(old->shape.link_count, new->shape.link_count); i++) {
         if (old->shape.links[i].site == new->shape.links[i].site &&new->shape.links[i].kind !=
             DEVSYM__KIND_VIEW) {
-            offer(self, old->places[i].target, new->places[i].target);
+            offer(self, old->places[i].target, new->places[i].target, false);
         }
     }
+}
+
+/* A symbol outside the call keeps a struct that was resized away, but not the arrays behind it. */
+static devsym_status refuse_orphans(const heirs *self) {
+    const devsym__symbols symbols = self->reservation->symbols;
+    for (size_t i = 0; i < symbols.count; i++) {
+        const devsym__symbol *symbol = symbols.items[i];
+        const devsym__payload *old = symbol->root;
+        const uint64_t from_inside = devsym__max(old->mark, self->mark_base) - self->mark_base;
+        if (self->reservation->roots[i] != old && symbol->binding.reached_count > 0 &&
+            old->references > 1 + from_inside) {
+            return devsym__blame(
+                DEVSYM__FAIL(DEVSYM_ERROR_STATE,
+                             "its flexible member changed size, so its struct must "
+                             "move, and another symbol points to that; upload them "
+                             "together, once earlier calls on them are done"),
+                symbol->name);
+        }
+    }
+    return DEVSYM_OK;
 }
 
 devsym_status devsym__inherit_payloads(devsym__reservation *reservation, devsym__store *store) {
@@ -80,6 +109,7 @@ devsym_status devsym__inherit_payloads(devsym__reservation *reservation, devsym_
     if (!any_old) {
         return DEVSYM_OK;
     }
+    DEVSYM__TRY(refuse_orphans(&self));
     reservation->predecessors =
         devsym__allocate_zeroed(reservation->payload_count, sizeof *reservation->predecessors);
     if (!reservation->predecessors) {

@@ -6,7 +6,7 @@
 #include "store/reserve.h"
 
 /* Fills `reservation->predecessors`. A payload that inherits memory gets its `device` at once;
- * scratch that cannot gets a predecessor all the same, to copy from. */
+ * scratch or an output that cannot gets a predecessor all the same, to copy from. */
 devsym_status devsym__inherit_payloads(devsym__reservation *reservation, devsym__store *store);
 
 #endif

@@ -56,6 +56,9 @@ static devsym_status index_link(devsym__lookup *lookup, const devsym__symbol *sy
             DEVSYM__TRY(devsym__index_add(&lookup->root_links, link->slot, index));
         }
     }
+    if (devsym__is_input_member(link)) {
+        return devsym__index_add(&lookup->input_members, link->slot, link->site->element_bytes);
+    }
     return reach.capacity_bytes && devsym__is_writable(link) && !devsym__is_scratch(link)
                ? devsym__index_add(&lookup->writable, reach.start, reach.capacity_bytes)
                : DEVSYM_OK;
@@ -72,6 +75,7 @@ static devsym_status fill_lookup(devsym__lookup *lookup, const devsym__symbol *s
     }
     DEVSYM__TRY(DEVSYM__SORT(&lookup->payloads));
     DEVSYM__TRY(devsym__join_ranges(&lookup->writable));
+    DEVSYM__TRY(devsym__join_ranges(&lookup->input_members));
     return devsym__join_ranges(&lookup->fields);
 }
 

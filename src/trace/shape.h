@@ -66,6 +66,11 @@ static inline bool devsym__is_writable(const devsym__link *link) {
     return !(link->flags & (DEVSYM__LINK_INPUT | DEVSYM__LINK_CONST));
 }
 
+/* An embedded struct that downloads leave alone, although they write the memory around it. */
+static inline bool devsym__is_input_member(const devsym__link *link) {
+    return link->kind == DEVSYM__KIND_MEMBER && (link->flags & DEVSYM__OPTION_INPUT);
+}
+
 /* The size of a field that does not travel as bytes, else 0. */
 static inline uint64_t devsym__opaque_bytes(const devsym__link *link) {
     return devsym__is_relocated(link)             ? sizeof(void *)

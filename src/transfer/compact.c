@@ -1,11 +1,14 @@
 /* Moves payloads out of sparsely used slabs, and makes the pointers on the device follow. */
 #include "base/bytes.h"
+#include "transfer/reconcile.h"
 #include "transfer/send.h"
 #include "transfer/transfer.h"
 
 typedef struct {
     devsym__engine *engine;
     devsym__symbols symbols;
+    devsym__symbols known;   /* those whose pointers on the device mean something; owned */
+    devsym__reading reading; /* of those, if kernels may have added pointers */
     devsym__index moving;    /* old device address -> payload */
     devsym__payload *placed; /* a copy of each of those, at its new address */
     size_t placed_count;
@@ -83,22 +86,82 @@ static devsym_status add_opaque_slots(compactor *self, devsym__payload *payload)
     return DEVSYM_OK;
 }
 
-/* A link's slot comes after an opaque one at the same offset, and is the one that counts. */
-static devsym_status list_slots(compactor *self, const devsym__symbol *symbol) {
-    const devsym__binding *binding = &symbol->binding;
-    DEVSYM__TRY(add_opaque_slots(self, symbol->root));
-    for (size_t i = 0; i < binding->reached_count; i++) {
-        const bool is_root = binding->reached[i]->flags & DEVSYM__PAYLOAD_ROOT;
-        DEVSYM__TRY(is_root ? DEVSYM_OK : add_opaque_slots(self, binding->reached[i]));
-    }
-    for (size_t i = 0; i < binding->shape.link_count; i++) {
-        const devsym__link *link = &binding->shape.links[i];
-        if (binding->places[i].holder && devsym__is_relocated(link)) {
-            DEVSYM__TRY(add_slot(self, binding->places[i].holder, link->slot,
-                                 devsym__lead_bytes(binding->shape.details, link)));
+static devsym_status add_link_slots(compactor *self, const devsym__link *links,
+                                    const devsym__place *places, size_t count,
+                                    const devsym__detail *details) {
+    for (size_t i = 0; i < count; i++) {
+        if (places[i].holder && devsym__is_relocated(&links[i])) {
+            DEVSYM__TRY(add_slot(self, places[i].holder, links[i].slot,
+                                 devsym__lead_bytes(details, &links[i])));
         }
     }
     return DEVSYM_OK;
+}
+
+/* A link's slot comes after an opaque one at the same offset, and is the one that counts. */
+static devsym_status list_slots(compactor *self) {
+    DEVSYM__TRY(devsym__layout_begin(&self->holders, &self->engine->store, self->known.count));
+    for (size_t i = 0; i < self->known.count; i++) {
+        const devsym__binding *binding = &self->known.items[i]->binding;
+        DEVSYM__TRY(add_opaque_slots(self, self->known.items[i]->root));
+        for (size_t j = 0; j < binding->reached_count; j++) {
+            const bool is_root = binding->reached[j]->flags & DEVSYM__PAYLOAD_ROOT;
+            DEVSYM__TRY(is_root ? DEVSYM_OK : add_opaque_slots(self, binding->reached[j]));
+        }
+    }
+    for (size_t i = 0; i < self->known.count; i++) {
+        const devsym__binding *binding = &self->known.items[i]->binding;
+        DEVSYM__TRY(add_link_slots(self, binding->shape.links, binding->places,
+                                   binding->shape.link_count, binding->shape.details));
+    }
+    return add_link_slots(self, self->reading.trace.links.items, self->reading.places.items,
+                          self->reading.places.count, self->reading.trace.details.items);
+}
+
+/* Whether a kernel could have raised a count over elements that hold pointers. */
+static bool has_room_for_pointers(const devsym__binding *binding) {
+    for (size_t i = 0; i < binding->shape.link_count; i++) {
+        const devsym__link *link = &binding->shape.links[i];
+        const devsym__reach reach = devsym__reach_of(binding->shape.details, link);
+        const devsym__payload *target = binding->places[i].target;
+        if (target && reach.used_bytes < reach.capacity_bytes && !devsym__is_scratch(link) &&
+            (link->site->type || (target->flags & DEVSYM__PAYLOAD_HOLDS_FIELDS) ||
+             (link->count == 0 && link->site->alignment >= sizeof(void *)))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Only the descriptions know where the pointers in such elements are. */
+static devsym_status examine_known(compactor *self) {
+    devsym__symbol **known = devsym__allocate(self->symbols.count, sizeof *known);
+    if (!known) {
+        return DEVSYM_ERROR_NO_MEMORY;
+    }
+    self->known.items = known;
+    bool has_room = false;
+    for (size_t i = 0; i < self->symbols.count; i++) {
+        devsym__symbol *symbol = self->symbols.items[i];
+        if (symbol->binding.id && !symbol->is_unloaded && !symbol->is_stale) {
+            known[self->known.count++] = symbol;
+            has_room = has_room || has_room_for_pointers(&symbol->binding);
+        }
+    }
+    if (!has_room) {
+        return DEVSYM_OK;
+    }
+    devsym__survey survey;
+    devsym__shadow shadow = {.engine = self->engine,
+                             .symbols = self->known,
+                             .survey = &survey,
+                             .route = {&survey.layout.segments, NULL}};
+    devsym_status status = devsym__survey_make(&survey, &self->engine->store, self->known);
+    status = status == DEVSYM_OK ? devsym__shadow_map(&shadow) : status;
+    status = status == DEVSYM_OK ? devsym__examine(&shadow, &self->reading) : status;
+    devsym__shadow_destroy(&shadow);
+    devsym__survey_destroy(&survey);
+    return status;
 }
 
 static devsym_status add_change(compactor *self, uint64_t offset) {
@@ -163,11 +226,8 @@ static devsym_status compact(compactor *self) {
     if (self->moving.count == 0) {
         return DEVSYM_OK;
     }
-    DEVSYM__TRY(devsym__layout_begin(&self->holders, &engine->store, self->symbols.count));
-    for (size_t i = 0; i < self->symbols.count; i++) {
-        const devsym__symbol *symbol = self->symbols.items[i];
-        DEVSYM__TRY(symbol->is_unloaded || symbol->is_stale ? DEVSYM_OK : list_slots(self, symbol));
-    }
+    DEVSYM__TRY(examine_known(self));
+    DEVSYM__TRY(list_slots(self));
     devsym__entry whole = {0, self->holders.size_bytes};
     const devsym__index windows = {&whole, whole.value > 0, 1};
     DEVSYM__TRY(relocate_slots(self, &windows));
@@ -216,6 +276,8 @@ devsym_status devsym__compact(devsym__engine *engine, devsym__symbols symbols) {
     }
     devsym__slabs_shrink(slabs, 0);
     devsym__layout_destroy(&self.holders);
+    devsym__reading_destroy(&self.reading);
+    free((void *)self.known.items);
     free(self.moving.items);
     free(self.placed);
     free(self.slots.items);

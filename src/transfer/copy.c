@@ -5,6 +5,20 @@
 
 typedef DEVSYM__VECTOR(devsym__symbol *) symbol_list;
 
+/* Descriptions may read through such a pointer, and the copy has nothing for it to point to. */
+static devsym_status refuse_released(const devsym__symbol *symbol,
+                                     const devsym__payload *released) {
+    const devsym__root root = devsym__root_of(symbol);
+    for (size_t i = 0; i < root.shape.link_count; i++) {
+        if (symbol->binding.places[i].target == released) {
+            return DEVSYM__FAIL_AT(&root, i, DEVSYM_ERROR_STATE,
+                                   "points into a symbol that has been released or resized; use "
+                                   "devsym_download, or upload again");
+        }
+    }
+    return DEVSYM_OK;
+}
+
 /* The symbol, then every registered one that it leads to. */
 static devsym_status gather(devsym__store *store, devsym__symbol *first, symbol_list *list) {
     const uint64_t listed = devsym__take_marks(store, 0);
@@ -15,7 +29,9 @@ static devsym_status gather(devsym__store *store, devsym__symbol *first, symbol_
         DEVSYM__TRY(devsym__check_state(list->items[i], true));
         for (size_t j = 0; j < binding->reached_count; j++) {
             devsym__payload *payload = binding->reached[j];
-            if (payload->set->symbol && payload->mark != listed) {
+            if ((payload->flags & DEVSYM__PAYLOAD_ROOT) && !payload->set->symbol) {
+                DEVSYM__TRY(refuse_released(list->items[i], payload));
+            } else if (payload->set->symbol && payload->mark != listed) {
                 payload->mark = listed;
                 DEVSYM__TRY(DEVSYM__PUSH(list, payload->set->symbol));
             }

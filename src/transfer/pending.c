@@ -160,6 +160,9 @@ devsym_status devsym__deliver_stream(devsym__engine *engine, devsym_stream strea
             first_error = status;
             devsym__hold_cause(true);
         }
+        if (status == DEVSYM_ERROR_NO_MEMORY) {
+            break; /* it has written nothing, so a later wait can go on from here */
+        }
         retire(engine, pending);
     }
     if (first_error != DEVSYM_OK) {

@@ -51,7 +51,7 @@ devsym_status devsym__pending_queue(devsym__engine *engine, devsym__pending *pen
 void devsym__retire_finished(devsym__engine *engine);
 
 /* Delivers and ends the calling thread's work in `stream`, up to a ticket. Returns the first
- * error. */
+ * error. Work that lacks memory stays pending, and so does the work behind it. */
 devsym_status devsym__deliver_stream(devsym__engine *engine, devsym_stream stream,
                                      uint64_t last_ticket);
 

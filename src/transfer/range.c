@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum {
-    /* Up to this size, a download can be undone if it brings a count that does not fit. */
+    /* Up to this size, or within the struct, a download is undone if it brings a bad count. */
     MOST_UNDONE_BYTES = 4096,
     PHASE_BYTES = 256
 };
@@ -14,6 +14,7 @@ enum {
 typedef struct {
     devsym__engine *engine;
     devsym__symbol *symbol;
+    devsym__way way;
     devsym__segments segments;
     devsym__cargo cargo;
 } range_transfer;
@@ -21,7 +22,11 @@ typedef struct {
 static devsym_status list_pieces(range_transfer *self, const devsym__payload *payload,
                                  uint64_t start, uint64_t size_bytes, devsym__index *pieces) {
     DEVSYM__TRY(devsym__index_add(pieces, start, size_bytes));
-    DEVSYM__TRY(devsym__subtract_ranges(pieces, &self->symbol->binding.lookup->fields));
+    const devsym__lookup *lookup = self->symbol->binding.lookup;
+    DEVSYM__TRY(devsym__subtract_ranges(pieces, &lookup->fields));
+    if (self->way == DEVSYM__OUTWARD) {
+        DEVSYM__TRY(devsym__subtract_ranges(pieces, &lookup->input_members));
+    }
     const uint64_t origin = start - devsym__device_address(payload, start) % PHASE_BYTES;
     for (size_t i = 0; i < pieces->count; i++) {
         const devsym__span span = {pieces->items[i].key - origin, pieces->items[i].key,
@@ -34,8 +39,7 @@ static devsym_status list_pieces(range_transfer *self, const devsym__payload *pa
     return devsym__cargo_seal(&self->cargo);
 }
 
-static devsym_status plan_range(range_transfer *self, devsym__way way, uint64_t start,
-                                uint64_t size_bytes) {
+static devsym_status plan_range(range_transfer *self, uint64_t start, uint64_t size_bytes) {
     DEVSYM__TRY(devsym__build_lookup(self->symbol));
     const devsym__payload *payload = devsym__payload_at(self->symbol, start, size_bytes);
     if (!payload) {
@@ -44,7 +48,7 @@ static devsym_status plan_range(range_transfer *self, devsym__way way, uint64_t 
                             "as they were at the last transfer",
                             (size_t)size_bytes, (void *)start);
     }
-    if (way == DEVSYM__OUTWARD && size_bytes > 0 &&
+    if (self->way == DEVSYM__OUTWARD && size_bytes > 0 &&
         !devsym__ranges_hold(&self->symbol->binding.lookup->writable, start, size_bytes)) {
         return DEVSYM__FAIL(
             DEVSYM_ERROR_ARGUMENT,
@@ -69,7 +73,7 @@ static devsym_status follow_counts(range_transfer *self, devsym_status refusal) 
 
 static devsym_status upload_range(range_transfer *self, devsym__symbols symbols, uint64_t start,
                                   uint64_t size_bytes) {
-    DEVSYM__TRY(plan_range(self, DEVSYM__INWARD, start, size_bytes));
+    DEVSYM__TRY(plan_range(self, start, size_bytes));
     DEVSYM__TRY(follow_counts(self, DEVSYM_ERROR_SHAPE));
     return devsym__send(self->engine,
                         &(devsym__shipment){symbols, &self->segments, &self->cargo, NULL}, NULL);
@@ -80,10 +84,17 @@ static devsym_status download_range(range_transfer *self, devsym__symbols symbol
     devsym__engine *engine = self->engine;
     DEVSYM__TRY(devsym__require_host_shape(&engine->store, self->symbol, DEVSYM__QUICK_CHECK_LINKS,
                                            engine->max_links));
-    DEVSYM__TRY(plan_range(self, DEVSYM__OUTWARD, start, size_bytes));
+    DEVSYM__TRY(plan_range(self, start, size_bytes));
     DEVSYM__TRY(devsym__order_after_pending(engine, symbols, NULL));
-    char before[MOST_UNDONE_BYTES];
-    const bool can_undo = size_bytes <= sizeof before;
+    char small[MOST_UNDONE_BYTES];
+    const bool can_undo =
+        size_bytes <= sizeof small ||
+        (start >= self->symbol->root->host &&
+         start + size_bytes <= self->symbol->root->host + self->symbol->type->size_bytes);
+    char *before = can_undo && size_bytes > sizeof small ? devsym__allocate(size_bytes, 1) : small;
+    if (!before) {
+        return DEVSYM_ERROR_NO_MEMORY;
+    }
     memcpy(before, (const void *)start, can_undo ? size_bytes : 0);
     devsym_status status =
         devsym__haul(engine, DEVSYM__OUTWARD, (devsym__route){&self->segments, NULL}, &self->cargo);
@@ -95,12 +106,15 @@ static devsym_status download_range(range_transfer *self, devsym__symbols symbol
     } else if (status != DEVSYM_OK && status != DEVSYM_ERROR_NO_MEMORY) {
         devsym__mark_stale(symbols);
     }
+    if (before != small) {
+        devsym__recycle(before);
+    }
     return status;
 }
 
 devsym_status devsym__move_range(devsym__engine *engine, devsym__way way, devsym__symbol *symbol,
                                  uint64_t host, uint64_t size_bytes) {
-    range_transfer self = {.engine = engine, .symbol = symbol};
+    range_transfer self = {.engine = engine, .symbol = symbol, .way = way};
     const devsym__symbols symbols = {&symbol, 1};
     const devsym_status status = way == DEVSYM__INWARD
                                      ? upload_range(&self, symbols, host, size_bytes)

@@ -3,6 +3,11 @@
 #include "transfer/send.h"
 #include "transfer/transfer.h"
 
+static bool needs_zeroing(const devsym__symbol *symbol) {
+    return !symbol->is_unloaded &&
+           (devsym__is_global(symbol->root) || symbol->root->references > 1);
+}
+
 static devsym_status list_roots(devsym__symbols symbols, devsym__segments *segments,
                                 devsym__cargo *cargo) {
     enum {
@@ -11,7 +16,7 @@ static devsym_status list_roots(devsym__symbols symbols, devsym__segments *segme
     uint64_t size_bytes = 0;
     for (size_t i = 0; i < symbols.count; i++) {
         const devsym__payload *root = symbols.items[i]->root;
-        if (!symbols.items[i]->is_unloaded && (devsym__is_global(root) || root->references > 1)) {
+        if (needs_zeroing(symbols.items[i])) {
             const uint64_t offset = devsym__align_like(size_bytes, root->device, VECTOR_BYTES);
             DEVSYM__TRY(
                 DEVSYM__PUSH(segments, devsym__segment_of(root, offset, 0, root->size_bytes)));
@@ -35,6 +40,14 @@ devsym_status devsym__zero_roots(devsym__engine *engine, devsym__symbols symbols
     free(segments.items);
     devsym__cargo_destroy(&cargo);
     return status;
+}
+
+devsym_status devsym__zero_root(devsym__engine *engine, const devsym__symbol *symbol) {
+    if (needs_zeroing(symbol)) {
+        DEVSYM__TRY(devsym__device_zero(&engine->device, symbol->root->device,
+                                        symbol->root->size_bytes, NULL));
+    }
+    return devsym__engine_wait(engine, NULL);
 }
 
 void devsym__let_go(devsym__engine *engine, devsym__symbol *symbol) {

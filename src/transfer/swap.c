@@ -20,7 +20,9 @@ static devsym_status check_swappable(devsym__engine *engine, devsym__symbol *sym
     DEVSYM__TRY(devsym__require_host_shape(&engine->store, symbol, 0, engine->max_links));
     const devsym__root root = devsym__root_of(symbol);
     for (size_t i = 0; i < root.shape.link_count; i++) {
-        const devsym__payload *target = symbol->binding.places[i].target;
+        const devsym__place place = symbol->binding.places[i];
+        const bool is_flexible = root.shape.links[i].kind == DEVSYM__KIND_FLEXIBLE;
+        const devsym__payload *target = is_flexible ? place.holder : place.target;
         if (target == symbol->root || target == other->root) {
             return DEVSYM__FAIL_AT(&root, i, DEVSYM_ERROR_STATE,
                                    "points into one of the two structs, or is a flexible member, "
@@ -128,7 +130,7 @@ static devsym_status swap_on_device(devsym__engine *engine, devsym__symbols pair
         ALIGNMENT = 256
     };
     const devsym__payload *first = pair.items[0]->root, *second = pair.items[1]->root;
-    const uint64_t size_bytes = first->size_bytes,
+    const uint64_t size_bytes = pair.items[0]->type->size_bytes,
                    stride = devsym__align(size_bytes + 1, ALIGNMENT);
     uint64_t held = 0;
     DEVSYM__TRY(devsym__order_after_pending(engine, pair, NULL));

@@ -30,6 +30,9 @@ devsym_status devsym__compact(devsym__engine *engine, devsym__symbols symbols);
 devsym_status devsym__zero_roots(devsym__engine *engine, devsym__symbols symbols,
                                  devsym__pending *pending);
 
+/* The same for one symbol, blocking. It is slow, but needs no memory. */
+devsym_status devsym__zero_root(devsym__engine *engine, const devsym__symbol *symbol);
+
 /* Drops one of the symbol's holds. The last frees it and all it has, so no queued work may still
  * use that. */
 void devsym__let_go(devsym__engine *engine, devsym__symbol *symbol);

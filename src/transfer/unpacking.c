@@ -21,7 +21,7 @@ static devsym_status add_writable(const writable_query *query, size_t number, de
     for (size_t i = 0; i < binding->shape.link_count; i++) {
         const devsym__link *link = &binding->shape.links[i];
         const devsym__place place = binding->places[i];
-        if (link->kind == DEVSYM__KIND_MEMBER && (link->flags & DEVSYM__OPTION_INPUT)) {
+        if (devsym__is_input_member(link)) {
             DEVSYM__TRY(devsym__index_add(input_members,
                                           devsym__offset_of(layout, place.holder, link->slot),
                                           link->site->element_bytes));
@@ -58,9 +58,10 @@ static devsym_status list_writable(const writable_query *query, devsym__index *r
 
 static const char *owner_of(const devsym__layout *layout, devsym__symbols symbols,
                             uint64_t offset) {
-    const devsym__payload *payload = devsym__unit_at(layout, offset, 1)->payload;
+    const devsym__unit *unit = devsym__unit_at(layout, offset, 1);
+    const devsym__payload *payload = unit->payload;
     if (payload->flags & DEVSYM__PAYLOAD_ROOT) {
-        return payload->set->symbol->name;
+        return symbols.items[unit - layout->units.items]->name;
     }
     for (size_t i = 1; i < symbols.count; i++) {
         for (size_t j = 0; j < symbols.items[i]->binding.reached_count; j++) {
