@@ -4,6 +4,7 @@
 #include "support/two_builds.h"
 
 #include <devsym/array.h>
+#include <sys/mman.h>
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -19,6 +20,7 @@ typedef struct {
     int count;
     void *forgotten, *foreign, *host_only[2];
     const char *text;
+    uint64_t key;
 } check_list;
 
 DEVSYM_TYPE(check_list, list) {
@@ -26,6 +28,7 @@ DEVSYM_TYPE(check_list, list) {
     DEVSYM_FOREIGN(list->foreign);
     DEVSYM_HOST_ONLY(list->host_only);
     DEVSYM_STRING(list->text);
+    DEVSYM_FOREIGN(*(void **)&list->key);
 }
 
 DEVSYM_GLOBAL(devsym_array_u8, check_bytes);
@@ -54,15 +57,22 @@ static devsym_array_u8 *upload_bytes(const char *mode, int count) {
     return bytes;
 }
 
+/* A host address whose lower half could not be a small int. */
+static void *unmistakable_pointer(void) {
+    char *memory = NEW(char, 5 << 20);
+    const int32_t low = (int32_t)(uintptr_t)memory;
+    return low > -(2 << 20) && low < (2 << 20) ? memory + (4 << 20) : memory;
+}
+
 TEST(an_undescribed_host_pointer_is_found) {
     check_list *list = register_list();
-    int on_the_stack = 0;
-    list->forgotten = &on_the_stack;
+    void *const pointer = unmistakable_pointer();
+    list->forgotten = pointer;
     FAILS(devsym_upload(registry, "list"), DEVSYM_ERROR_DESCRIPTION,
           "upload \"list\": the undescribed field at byte 16 of check_list looks like a host "
           "pointer");
     list->forgotten = NULL;
-    list->items[3].forgotten = &on_the_stack;
+    list->items[3].forgotten = pointer;
     FAILS(devsym_upload_async(registry, NULL, 0, NULL), DEVSYM_ERROR_DESCRIPTION,
           "\"list\": items has an undescribed field, at byte 8 of element 3, that looks like");
     list->count = 3;
@@ -71,8 +81,9 @@ TEST(an_undescribed_host_pointer_is_found) {
 
 TEST(described_fields_numbers_and_device_addresses_pass) {
     check_list *list = register_list();
-    list->foreign = list->host_only[1] = list;
+    list->foreign = list->host_only[1] = unmistakable_pointer();
     list->text = "text";
+    list->key = (uint64_t)list->foreign;
     OK(devsym_device_pointer(registry, "list", list->items, &list->forgotten));
     const int64_t numbers[] = {-1, 1000000, (int64_t)1 << 32, 0x3FF0000000000000, INT64_MAX};
     for (int i = 0; i < 5; i++) {
@@ -80,6 +91,26 @@ TEST(described_fields_numbers_and_device_addresses_pass) {
     }
     OK(devsym_upload(registry, "list"));
     OK(devsym_download(registry, "list"));
+}
+
+TEST(an_int_followed_by_half_an_old_pointer_passes) {
+    /* Address space only, and enough of it to hold every value of the lower half. */
+    const uint64_t window_bytes = (uint64_t)1 << 32;
+    void *space =
+        mmap(NULL, 2 * window_bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    REQUIRE(space != MAP_FAILED);
+    const uint64_t upper_half = ((uint64_t)space + window_bytes) & -window_bytes;
+    check_list *list = register_list();
+    enum {
+        LARGE = 3 << 20
+    };
+    list->items[0].id = (int64_t)(upper_half + 7);
+    list->items[1].id = (int64_t)(upper_half + (uint32_t)-1);
+    list->items[2].id = (int64_t)(upper_half + LARGE);
+    FAILS(devsym_upload(registry, "list"), DEVSYM_ERROR_DESCRIPTION, "element 2");
+    list->text = (const char *)memset(NEW(char, LARGE), 'x', LARGE - 1);
+    OK(devsym_upload(registry, "list"));
+    REQUIRE(munmap(space, 2 * window_bytes) == 0);
 }
 
 TEST(a_device_pointer_given_as_host_memory_is_found_before_it_is_followed) {

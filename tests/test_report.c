@@ -3,6 +3,7 @@
 #include "support/producer.h"
 
 #include <devsym/report.h>
+#include <devsym/snapshot.h>
 #include <stdarg.h>
 #include <unistd.h>
 
@@ -177,6 +178,21 @@ TEST(adoptions_and_exports_show) {
         printed("#2: adopted memory of 40 bytes, device %p, 2 references, in 1 exported tensor\n",
                 (void *)lent->data));
     tensor->deleter(tensor);
+}
+
+TEST(a_symbol_restored_into_another_shape_shows_no_host_arrays) {
+    report_mesh *mesh = register_mesh(2);
+    void *buffer = NULL;
+    size_t size_bytes = 0;
+    OK(devsym_upload_all(registry));
+    OK(devsym_save_buffer(registry, NULL, 0, &buffer, &size_bytes, NULL));
+    mesh->cell_count = 0;
+    OK(devsym_upload_all(registry));
+    OK(devsym_restore_buffer(registry, NULL, 0, buffer, size_bytes, NULL));
+    free(buffer);
+    const char *text = report_of(NULL, DEVSYM_REPORT_TEXT);
+    CONTAINS(text, "\n  cells: 2 x 16 = 32 bytes, device 0x");
+    CONTAINS(text, "\n    [1].ids: 2 x 4 = 8 bytes, device 0x");
 }
 
 TEST(long_and_deep_structures_are_summed_up_unless_asked_for) {

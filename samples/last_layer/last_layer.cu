@@ -66,7 +66,7 @@ devsym_status layer_run(int64_t pictures, int64_t classes) {
     /* If a tensor still shows the previous scores, this upload gives the global fresh memory. */
     free(host_scores.data);
     host_scores.shape = DEVSYM_SHAPE(0, pictures - 1, 0, classes - 1);
-    host_scores.data = (float *)calloc((size_t)(pictures * classes), sizeof(float));
+    host_scores.data = (float *)calloc((size_t)(pictures * classes) + 1, sizeof(float));
     const devsym_status status = devsym_upload(registry, "scores");
     if (status == DEVSYM_OK) {
         DEVSYM_LAUNCH(classify, pictures * classes);

@@ -9,12 +9,17 @@
     ", which kernels cannot follow; describe the field, or mark it DEVSYM_HOST_ONLY, or " \
     "DEVSYM_FOREIGN to send it as it is"
 
+enum {
+    SMALL_INT = 1 << 20
+};
+
 typedef struct {
     devsym__engine *engine;
     const devsym__trace *trace;
     devsym__index map;
     devsym__index described; /* start -> size, of fields */
     devsym__index arrays;    /* start -> link, of memory whose elements could hold a pointer */
+    devsym__index counts;    /* keys only: the statements' counts that are not small */
 } scanner;
 
 static devsym_status index_link(scanner *self, size_t index) {
@@ -25,6 +30,9 @@ static devsym_status index_link(scanner *self, size_t index) {
     if (field_bytes) {
         DEVSYM__TRY(devsym__index_add(&self->described, link->slot, field_bytes));
     }
+    if (link->count >= SMALL_INT) {
+        DEVSYM__TRY(devsym__index_add(&self->counts, (uint64_t)link->count, 0));
+    }
     const bool is_sent = reach.used_bytes && !devsym__is_scratch(link) &&
                          (link->site->type || !(link->flags & DEVSYM__LINK_OUTPUT));
     return is_sent && link->site->alignment >= sizeof(void *)
@@ -32,9 +40,16 @@ static devsym_status index_link(scanner *self, size_t index) {
                : DEVSYM_OK;
 }
 
+/* The padding after an int often holds the upper half of a pointer that was there before. */
+static bool may_be_padded_int(const scanner *self, uint64_t word) {
+    const int32_t low = (int32_t)word;
+    return (low > -SMALL_INT && low < SMALL_INT) ||
+           devsym__index_find(&self->counts, (uint32_t)word);
+}
+
 static bool is_stray_pointer(const scanner *self, uint64_t slot) {
     const uint64_t word = devsym__load_address(slot);
-    return devsym__looks_like_host_pointer(&self->map, word) &&
+    return devsym__looks_like_host_pointer(&self->map, word) && !may_be_padded_int(self, word) &&
            !devsym__ranges_hold(&self->described, slot, 1) &&
            self->engine->device.backend->classify(word).kind == DEVSYM__MEMORY_HOST &&
            !devsym__is_device_address(self->engine, word);
@@ -42,7 +57,7 @@ static bool is_stray_pointer(const scanner *self, uint64_t slot) {
 
 /* The address of the first stray pointer, or 0. */
 static uint64_t scan(const scanner *self, uint64_t start, uint64_t end) {
-    for (uint64_t slot = devsym__align(start, sizeof(void *)); slot + sizeof(void *) <= end;
+    for (uint64_t slot = devsym__align(start, sizeof(void *)); slot && slot + sizeof(void *) <= end;
          slot += sizeof(void *)) {
         if (is_stray_pointer(self, slot)) {
             return slot;
@@ -89,6 +104,7 @@ static devsym_status scan_all(scanner *self) {
     }
     DEVSYM__TRY(devsym__join_ranges(&self->described));
     DEVSYM__TRY(DEVSYM__SORT(&self->arrays));
+    DEVSYM__TRY(DEVSYM__SORT(&self->counts));
     for (size_t i = 0; i < trace->roots.count; i++) {
         DEVSYM__TRY(scan_root(self, &trace->roots.items[i]));
     }
@@ -113,5 +129,6 @@ devsym_status devsym__check_undescribed(devsym__engine *engine, const devsym__tr
     free(self.map.items);
     free(self.described.items);
     free(self.arrays.items);
+    free(self.counts.items);
     return status;
 }

@@ -38,25 +38,23 @@ static devsym__report_node node_of(reporter *self, devsym__payload *payload) {
     return (devsym__report_node){payload, payload ? payload->mark - self->mark_base : 0};
 }
 
-static const devsym__link *parent_link(const reporter *self, uint32_t index) {
-    const devsym__shape *shape = &self->symbol->binding.shape;
-    const uint32_t parent = self->nodes[index].parent;
-    return parent < shape->link_count ? &shape->links[parent] : NULL;
+static bool is_in_root(const reporter *self, uint32_t index) {
+    return self->nodes[index].parent == self->symbol->binding.shape.link_count;
 }
 
 /* Appends the field's own step to `name`; `through_members` puts those of its members first. */
 static void append_name(const reporter *self, uint32_t index, bool through_members, char *name) {
-    const devsym__link *link = &self->symbol->binding.shape.links[index];
-    const devsym__link *parent = parent_link(self, index);
-    if (through_members && parent && parent->kind == DEVSYM__KIND_MEMBER) {
-        append_name(self, self->nodes[index].parent, true, name);
+    const devsym__link *links = self->symbol->binding.shape.links;
+    const uint32_t parent = self->nodes[index].parent;
+    if (is_in_root(self, index)) {
+        (void)snprintf(name, NAME_BYTES, "%s", devsym__field_name(links[index].site));
+        return;
+    }
+    if (through_members && links[parent].kind == DEVSYM__KIND_MEMBER) {
+        append_name(self, parent, true, name);
     }
     const size_t length = strlen(name);
-    if (parent) {
-        (void)devsym__path_step(name + length, NAME_BYTES - length, parent, link);
-    } else {
-        (void)snprintf(name + length, NAME_BYTES - length, "%s", devsym__field_name(link->site));
-    }
+    (void)devsym__path_step(name + length, NAME_BYTES - length, &links[parent], &links[index]);
 }
 
 static void show_field(reporter *self, uint32_t index, size_t depth) {
@@ -97,15 +95,16 @@ static void show_omission(reporter *self, uint32_t first, size_t depth) {
 }
 
 static bool is_shown(const reporter *self, uint32_t index, size_t depth) {
-    const devsym__link *parent = parent_link(self, index);
-    if (self->is_complete || !parent) {
+    if (self->is_complete || is_in_root(self, index)) {
         return true;
     }
     const devsym__link *links = self->symbol->binding.shape.links;
-    const uint64_t first_slot = links[self->nodes[self->nodes[index].parent].first_child].slot;
+    const uint32_t parent = self->nodes[index].parent;
+    const uint64_t first_slot = links[self->nodes[parent].first_child].slot;
     const uint64_t slot = links[index].slot;
     const uint64_t distance_bytes = devsym__max(slot, first_slot) - devsym__min(slot, first_slot);
-    return depth <= SHOWN_DEPTH && distance_bytes < SHOWN_ELEMENTS * parent->site->element_bytes;
+    return depth <= SHOWN_DEPTH &&
+           distance_bytes < SHOWN_ELEMENTS * links[parent].site->element_bytes;
 }
 
 /* Depth first, and with no recursion: a list may be millions deep. */
@@ -132,12 +131,15 @@ static void show_fields(reporter *self) {
 }
 
 static devsym_status show_symbol(reporter *self, const devsym__symbol *symbol) {
-    DEVSYM__TRY(devsym__build_field_tree(&symbol->binding, symbol->root, &self->nodes));
-    self->symbol = symbol;
     devsym__facts facts = {0};
     devsym__symbol_facts(&facts, symbol);
     self->format->symbol(self->file, node_of(self, symbol->root), devsym__escape(symbol->name).text,
                          facts.items);
+    if (symbol->is_unloaded) {
+        return DEVSYM_OK;
+    }
+    DEVSYM__TRY(devsym__build_field_tree(&symbol->binding, symbol->root, &self->nodes));
+    self->symbol = symbol;
     show_fields(self);
     free(self->nodes);
     return DEVSYM_OK;
@@ -146,6 +148,7 @@ static devsym_status show_symbol(reporter *self, const devsym__symbol *symbol) {
 /* Number -> symbol, for every symbol of the registry that reaches a shown payload. */
 static devsym_status list_holders(const reporter *self, const devsym_registry *registry,
                                   devsym__index *holders) {
+    DEVSYM__TRY(DEVSYM__RESERVE(holders, self->shown.count));
     for (const devsym__named *named = registry->names; named; named = named->hh.next) {
         const devsym__binding *binding = &named->symbol.binding;
         for (size_t i = 0; i < binding->reached_count; i++) {
@@ -191,7 +194,7 @@ static devsym_status show_all(reporter *self, devsym_registry *registry, devsym_
                               devsym__index *holders) {
     size_t most_shown = symbols.count;
     for (size_t i = 0; i < symbols.count; i++) {
-        /* A link's holder is nearly always reached too, but need not be after a kernel's change. */
+        /* A link's holder need not be among what is reached. */
         most_shown +=
             symbols.items[i]->binding.reached_count + symbols.items[i]->binding.shape.link_count;
     }

@@ -28,6 +28,11 @@ static void add_addresses(devsym__facts *facts, const devsym__payload *payload, 
 
 void devsym__symbol_facts(devsym__facts *facts, const devsym__symbol *symbol) {
     const uint64_t references = ((const devsym__named *)symbol)->references;
+    if (symbol->is_unloaded) {
+        /* Its type and its fields' names may have gone with that code. */
+        devsym__add_fact(facts, "the code that defined it was unloaded");
+        return;
+    }
     devsym__add_fact(facts, "%s %s of %" PRIu64 " bytes", devsym__escape(symbol->type->name).text,
                      devsym__is_global(symbol->root) ? "global" : "object",
                      symbol->root->size_bytes);

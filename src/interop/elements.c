@@ -51,7 +51,8 @@ devsym_status devsym__set_dimensions(devsym__elements *elements, int64_t rank,
                                 ", but %s is contiguous; use a grid type",
                                 d, stride, dense_stride, type->name);
         }
-        dense_stride = devsym__product(dense_stride, extents[d]);
+        /* It can wrap only if there are no elements. */
+        dense_stride = (int64_t)((uint64_t)dense_stride * (uint64_t)extents[d]);
     }
     elements->shape = shape;
     return DEVSYM_OK;
@@ -61,9 +62,9 @@ devsym_status devsym__range_of(const devsym__elements *elements, devsym_status f
                                devsym__range *range) {
     const int64_t element_bytes = (int64_t)elements->type->element_bytes;
     const devsym__span span = devsym__span_of(&elements->shape);
-    const int64_t size_bytes = devsym__product(span.count, element_bytes);
+    int64_t size_bytes = 0;
     *range = (devsym__range){0, 0};
-    if (size_bytes < 0) {
+    if (span.count < 0 || __builtin_mul_overflow(span.count, element_bytes, &size_bytes)) {
         return DEVSYM__FAIL(
             fault, "the shape has a bad rank, a negative extent, or strides that overflow");
     }

@@ -21,7 +21,7 @@ static void delete_exported(exported *self) {
         devsym__engine *engine = &self->registry->engine;
         devsym__call call;
         /* Frameworks drop a tensor while its kernels are still queued. A failure has nobody to go
-         * to, and means that no kernel is running any more. */
+         * to. */
         devsym__hold_cause(true);
         if (devsym__begin(&call, self->registry) == DEVSYM_OK) {
             (void)engine->device.backend->synchronize();
