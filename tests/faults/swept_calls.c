@@ -1,0 +1,446 @@
+/* Every public call that can run out of something, in the states that take different paths. */
+#include "faults/ledger.h"
+#include "faults/sweep.h"
+#include "interop/dlpack_abi.h"
+
+#include <devsym/host.h>
+#include <devsym/interop.h>
+#include <devsym/ops.h>
+#include <devsym/report.h>
+#include <devsym/snapshot.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static const char *const models[] = {"sweep_model", "sweep_peer"};
+
+static void *device_address(const char *name, const void *host) {
+    void *device = NULL;
+    OK(devsym_device_pointer(registry, name, host, &device));
+    return device;
+}
+
+static void set_number(const char *name, const int *host, int value) {
+    test_write_device(device_address(name, host), &value, sizeof value);
+}
+
+/* `field` is a pointer of the model's, and `target` a host address or NULL. */
+static void set_pointer(const void *field, const void *target) {
+    const void *value = target ? device_address("sweep_model", target) : NULL;
+    test_write_device(device_address("sweep_model", field), &value, sizeof value);
+}
+
+/* ---- States to start from ------------------------------------------------------------------- */
+
+static void nothing(void) {}
+
+static void uploaded(void) {
+    register_scene();
+    OK(devsym_upload_all(registry));
+}
+
+static void computed(void) {
+    uploaded();
+    const model *m = scene.main;
+    model on_device;
+    test_read_device(&on_device, device_address("sweep_model", NULL), sizeof on_device);
+    test_write_device(on_device.scratch, m->table, 5 * sizeof(int));
+    set_number("sweep_model", &m->values[m->rows - 1], -1);
+    set_number("sweep_model", &m->results[1], -2);
+    set_number("sweep_model", &m->cells->values[0], -3);
+    set_number("sweep_left", &scene.left->data[7], -4);
+    set_number("packet", &scene.message->words[1], -5);
+}
+
+/* Each change of pointers and counts that rule 6 allows a kernel. */
+static void edited_by_kernels(void) {
+    computed();
+    const model *m = scene.main;
+    set_number("sweep_model", &m->offsets[m->rows / 2], m->rows - 1);
+    set_number("sweep_model", &m->items[1].count, 3);
+    set_number("sweep_model", &m->item_count, m->item_count - 1);
+    set_number("packet", &scene.message->count, 2);
+    set_pointer(&m->cursor, m->values + 9);
+    set_pointer(&m->items[2].ids, m->items[3].ids);
+    set_pointer(&m->cells->next->next, NULL);
+}
+
+static void edited_on_the_host(void) {
+    computed();
+    scene.main->values[0] = scene.left->data[0] = -6;
+}
+
+static void reshaped_on_the_host(void) {
+    edited_on_the_host();
+    scene.main->scratch_count *= 2;
+    scene.main->items[0].count++;
+    scene.peer->cells = scene.main->cells->next;
+    scene.left->data = new_numbers((int)--scene.left->count);
+    scene.message->count++;
+}
+
+/* ---- Registries and names ------------------------------------------------------------------- */
+
+static void closed(void) {
+    OK(devsym_close(registry));
+    registry = NULL;
+}
+
+SWEEP(opening, "open", closed, SWEEP_BY_COPIES) {
+    return devsym_open(&registry, &sweep_options);
+}
+
+static void uploaded_and_busy(void) {
+    uploaded();
+    OK(devsym_fill(registry, "sweep_left", 1, sweep_stream));
+    OK(devsym_download_async(registry, models, 2, sweep_stream));
+}
+
+SWEEP(closing, "close", uploaded_and_busy, SWEEP_BY_COPIES) {
+    const devsym_status status = devsym_close(registry);
+    registry = NULL;
+    REQUIRE(status != DEVSYM_ERROR_NO_MEMORY); /* or globals would point into freed memory */
+    return status;
+}
+
+SWEEP(registering_a_global, "register \"sweep_model\"", nothing, 0) {
+    return devsym_register(registry, "sweep_model", DEVSYM_TYPE_OF(model), scene.main);
+}
+
+SWEEP(registering_an_object, "register \"packet\"", nothing, 0) {
+    return devsym_register_object(registry, "packet", DEVSYM_TYPE_OF(packet), scene.message);
+}
+
+SWEEP(retaining_and_setting_a_context, "", uploaded, 0) {
+    OK(devsym_set_context(registry, "packet", scene.main));
+    return devsym_retain(registry, "packet");
+}
+
+static void one_retained(void) {
+    computed();
+    OK(devsym_retain(registry, "right"));
+}
+
+SWEEP(releasing_a_symbol_that_is_pointed_to, "release \"sweep_model\"", computed, 0) {
+    return devsym_release(registry, "sweep_model");
+}
+
+SWEEP(releasing_all, "release", one_retained, SWEEP_BY_COPIES) {
+    return devsym_release_list(registry, NULL, 0);
+}
+
+SWEEP(releasing_in_a_stream, "release", one_retained, SWEEP_BY_COPIES | SWEEP_QUEUES) {
+    return devsym_release_async(registry, NULL, 0, sweep_stream);
+}
+
+/* Leaves the scene's payloads in a slab that is otherwise empty. */
+static void stranded(void) {
+    static model ballast;
+    ballast.scratch_count = 1 << 20;
+    OK(devsym_register_object(registry, "ballast", DEVSYM_TYPE_OF(model), &ballast));
+    edited_by_kernels();
+    OK(devsym_release(registry, "ballast"));
+}
+
+SWEEP(trimming, "trim", stranded, SWEEP_BY_COPIES) {
+    const devsym_status status = devsym_trim(registry);
+    REQUIRE(status != DEVSYM_OK || STAT(RESERVED_BYTES) < 4 << 20);
+    return status;
+}
+
+#ifdef DEVSYM_HOST
+SWEEP(creating_a_host_stream, "host_stream_create", nothing, 0) {
+    devsym_stream stream = NULL;
+    const devsym_status status = devsym_host_stream_create(&stream);
+    sweep_result = stream != NULL;
+    devsym_host_stream_destroy(stream);
+    return status;
+}
+#else
+#include <devsym/module.h>
+
+__device__ devsym_array_i32 sweep_plain_variable;
+static __global__ void use_the_variable(void) {
+    sweep_plain_variable.count++;
+}
+
+SWEEP(registering_in_a_module, "register \"sweep_plain_variable\"", nothing, 0) {
+    cudaFunction_t kernel = NULL;
+    REQUIRE(cudaGetFuncBySymbol(&kernel, (const void *)use_the_variable) == cudaSuccess);
+    return devsym_register_beside(registry, "sweep_plain_variable",
+                                  DEVSYM_TYPE_OF(devsym_array_i32), scene.left, kernel);
+}
+#endif
+
+/* ---- Transfers ------------------------------------------------------------------------------ */
+
+SWEEP(uploading_for_the_first_time, "upload", register_scene, SWEEP_LARGE) {
+    return devsym_upload_all(registry);
+}
+
+SWEEP(uploading_the_same_shape, "upload", edited_on_the_host, SWEEP_EVERY_WAY) {
+    return devsym_upload_all(registry);
+}
+
+SWEEP(uploading_a_new_shape, "upload", reshaped_on_the_host, SWEEP_BY_COPIES) {
+    return devsym_upload_all(registry);
+}
+
+SWEEP(uploading_one_sharer, "upload \"sweep_model\"", edited_on_the_host, 0) {
+    return devsym_upload(registry, "sweep_model");
+}
+
+SWEEP(uploading_the_same_shape_in_a_stream, "upload", edited_on_the_host,
+      SWEEP_EVERY_WAY | SWEEP_QUEUES) {
+    return devsym_upload_async(registry, NULL, 0, sweep_stream);
+}
+
+SWEEP(uploading_a_new_shape_in_a_stream, "upload", reshaped_on_the_host, SWEEP_QUEUES) {
+    return devsym_upload_async(registry, NULL, 0, sweep_stream);
+}
+
+SWEEP(downloading, "download", computed, SWEEP_EVERY_WAY) {
+    return devsym_download_all(registry);
+}
+
+SWEEP(downloading_kernel_edits, "download", edited_by_kernels, SWEEP_LARGE) {
+    return devsym_download_list(registry, models, 2);
+}
+
+SWEEP(downloading_in_a_stream, "download", computed, SWEEP_BY_COPIES | SWEEP_QUEUES) {
+    return devsym_download_async(registry, NULL, 0, sweep_stream);
+}
+
+static void download_pending(void) {
+    edited_by_kernels();
+    OK(devsym_download_async(registry, NULL, 0, sweep_stream));
+}
+
+SWEEP(waiting_for_a_download, "wait", download_pending, SWEEP_LARGE | SWEEP_REPORTS_ONCE) {
+    return devsym_wait(registry, sweep_stream);
+}
+
+SWEEP(downloading_a_copy, "download_copy", edited_by_kernels, 0) {
+    void *copy = NULL;
+    const devsym_status status = devsym_download_copy(registry, "sweep_peer", &copy);
+    sweep_result = copy ? digest_of_model(((const model *)copy)->peer) : 0;
+    devsym_free_copy(copy);
+    return status;
+}
+
+enum {
+    LONG_COUNT = 1 << 19
+};
+static int32_t long_elements[LONG_COUNT];
+static devsym_array_i32 long_array = {long_elements, LONG_COUNT};
+
+static void with_a_long_array(void) {
+    OK(devsym_register_object(registry, "long", DEVSYM_TYPE_OF(devsym_array_i32), &long_array));
+}
+
+SWEEP(growing_staging_and_starting_threads, "", with_a_long_array, SWEEP_OPTIONAL_ONLY) {
+    for (int round = 0; round < 6; round++) {
+        long_elements[LONG_COUNT - 1] = round;
+        OK(devsym_upload(registry, "long"));
+        long_elements[LONG_COUNT - 1] = -1;
+        OK(devsym_download(registry, "long"));
+        REQUIRE(long_elements[LONG_COUNT - 1] == round);
+    }
+    return DEVSYM_OK;
+}
+
+static void count_lowered_on_the_host(void) {
+    computed();
+    scene.main->item_count--;
+}
+
+SWEEP(uploading_a_range_with_a_count, "upload_range", count_lowered_on_the_host, SWEEP_BY_COPIES) {
+    return devsym_upload_range(registry, "sweep_model", scene.main, sizeof *scene.main);
+}
+
+SWEEP(downloading_a_range_with_a_count, "download_range", edited_by_kernels, 0) {
+    return devsym_download_range(registry, "sweep_model", scene.main, sizeof *scene.main);
+}
+
+SWEEP(downloading_a_range_of_elements, "download_range", computed, SWEEP_LARGE) {
+    return devsym_download_range(registry, "sweep_model", scene.main->values,
+                                 (size_t)scene.main->rows * sizeof(int));
+}
+
+SWEEP(swapping, "swap", computed, SWEEP_BY_COPIES) {
+    return devsym_swap(registry, "sweep_left", "right");
+}
+
+SWEEP(asking_for_a_pointer, "device_pointer", uploaded, 0) {
+    void *device = NULL;
+    const devsym_status status =
+        devsym_device_pointer(registry, "sweep_model", scene.main->cursor, &device);
+    sweep_result = device != NULL;
+    return status;
+}
+
+SWEEP(asking_for_a_value, "device_value", uploaded, 0) {
+    model value;
+    value.rows = 0;
+    const devsym_status status = devsym_device_value(registry, "sweep_model", &value, sizeof value);
+    sweep_result = (uint64_t)value.rows;
+    return status;
+}
+
+/* ---- Operations ----------------------------------------------------------------------------- */
+
+SWEEP(filling, "fill", computed, 0) {
+    return devsym_fill(registry, "sweep_left", 3, NULL);
+}
+
+SWEEP(copying, "copy", computed, 0) {
+    return devsym_copy(registry, "sweep_left", "right", NULL);
+}
+
+SWEEP(scaling_in_a_stream, "scale_add", computed, SWEEP_QUEUES) {
+    return devsym_scale_add(registry, "sweep_left", 2, "right", sweep_stream);
+}
+
+SWEEP(summing, "sum", computed, 0) {
+    long double sum = 0;
+    const devsym_status status = devsym_sum(registry, "right", &sum, NULL);
+    sweep_result = (uint64_t)sum;
+    return status;
+}
+
+/* ---- Snapshots ------------------------------------------------------------------------------ */
+
+SWEEP(saving_to_a_buffer, "save", edited_by_kernels, 0) {
+    void *buffer = NULL;
+    size_t size_bytes = 0;
+    const devsym_status status = devsym_save_buffer(registry, NULL, 0, &buffer, &size_bytes, NULL);
+    sweep_result = buffer ? digest_of_bytes(0, buffer, size_bytes) : size_bytes;
+    ledger_free(buffer);
+    return status;
+}
+
+SWEEP(saving_to_a_file, "save", computed, SWEEP_LARGE) {
+    char folder[] = "/tmp/devsym-sweep-XXXXXX", path[sizeof folder + 8];
+    REQUIRE(mkdtemp(folder));
+    (void)snprintf(path, sizeof path, "%s/saved", folder);
+    const devsym_status status = devsym_save(registry, NULL, 0, path, NULL);
+    sweep_result = unlink(path) == 0;
+    REQUIRE(rmdir(folder) == 0); /* nothing else was left in it */
+    return status;
+}
+
+static char snapshot[1 << 20];
+static size_t snapshot_bytes;
+
+static int keep_bytes(void *unused, const void *bytes, size_t size_bytes) {
+    (void)unused;
+    REQUIRE(snapshot_bytes + size_bytes <= sizeof snapshot);
+    memcpy(snapshot + snapshot_bytes, bytes, size_bytes);
+    snapshot_bytes += size_bytes;
+    return 0;
+}
+
+static void saved_and_changed(void) {
+    computed();
+    snapshot_bytes = 0;
+    OK(devsym_save_to(registry, NULL, 0, keep_bytes, NULL, NULL));
+    OK(devsym_fill(registry, "sweep_left", 3, NULL));
+    set_number("sweep_model", &scene.main->values[1], -7);
+}
+
+SWEEP(restoring, "restore", saved_and_changed, 0) {
+    return devsym_restore_buffer(registry, NULL, 0, snapshot, snapshot_bytes, NULL);
+}
+
+static void saved_and_registered_anew(void) {
+    saved_and_changed();
+    OK(devsym_release_list(registry, NULL, 0));
+    register_scene();
+}
+
+SWEEP(restoring_without_an_upload, "restore", saved_and_registered_anew, SWEEP_LARGE) {
+    return devsym_restore_buffer(registry, NULL, 0, snapshot, snapshot_bytes, NULL);
+}
+
+/* ---- Other frameworks ----------------------------------------------------------------------- */
+
+static int times_given_back;
+
+static void give_back(void *unused) {
+    (void)unused;
+    times_given_back++;
+}
+
+/* Device memory that devsym does not know as an array's: a global that is never registered. */
+typedef struct {
+    int32_t elements[16];
+} lent_memory;
+DEVSYM_GLOBAL(lent_memory, sweep_lent);
+
+static devsym_status adopt(int count, devsym_stream stream) {
+    const devsym_shape shape = DEVSYM_SHAPE(1, count);
+    void *data = NULL;
+    REQUIRE(devsym__global_sweep_lent.locate(&data) == 0);
+    return devsym_adopt(registry, "sweep_left", DEVSYM_TYPE_OF(devsym_array_i32), data, &shape,
+                        give_back, NULL, stream);
+}
+
+SWEEP(adopting, "adopt", nothing, 0) {
+    times_given_back = 0;
+    const devsym_status status = adopt(8, NULL);
+    REQUIRE(times_given_back == 0);
+    return status;
+}
+
+static void adopted(void) {
+    OK(adopt(8, NULL));
+    times_given_back = 0;
+}
+
+SWEEP(adopting_again_in_a_stream, "adopt", adopted, SWEEP_QUEUES) {
+    const devsym_status status = adopt(9, sweep_stream);
+    REQUIRE(status == DEVSYM_OK || times_given_back == 0);
+    return status;
+}
+
+SWEEP(exporting, "export", computed, 0) {
+    struct DLManagedTensorVersioned *tensor = NULL;
+    const devsym_status status = devsym_export_dlpack(registry, "right", sweep_stream, &tensor);
+    if (tensor) {
+        sweep_result = (uint64_t)tensor->dl_tensor.shape[0];
+        tensor->deleter(tensor);
+    }
+    return status;
+}
+
+/* ---- Diagnostics ---------------------------------------------------------------------------- */
+
+static devsym_status report(uint32_t flags) {
+    FILE *file = tmpfile();
+    REQUIRE(file);
+    const devsym_status status = devsym_report(registry, NULL, 0, flags, file);
+    sweep_result = status == DEVSYM_OK && ftell(file) > 0;
+    REQUIRE(fclose(file) == 0);
+    return status;
+}
+
+SWEEP(reporting, "report", uploaded, 0) {
+    return report(DEVSYM_REPORT_TEXT);
+}
+
+SWEEP(drawing, "report", uploaded, 0) {
+    return report(DEVSYM_REPORT_GRAPHVIZ);
+}
+
+static void checked(void) {
+    closed();
+    REQUIRE(setenv("DEVSYM_CHECK", "1", 1) == 0);
+    OK(devsym_open(&registry, &sweep_options));
+    REQUIRE(unsetenv("DEVSYM_CHECK") == 0);
+    OK(devsym_register(registry, "sweep_left", DEVSYM_TYPE_OF(devsym_array_i32), scene.left));
+    OK(devsym_upload_all(registry));
+    scene.left->count--;
+}
+
+SWEEP(uploading_with_checks, "upload", checked, 0) {
+    return devsym_upload_all(registry);
+}
