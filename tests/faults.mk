@@ -11,7 +11,7 @@ LEDGER_FUNCTIONS := malloc calloc realloc posix_memalign free mmap munmap pthrea
 FAULTS_OBJECTS := $(foreach b,host cuda,$(call objects_for,$b,$(FAULTS_SOURCES))) $(filter %.o,$(LEDGER))
 
 TEST_COMMANDS += $(BUILD)/host/faults $(if $(NVCC),$(BUILD)/cuda/faults) tests/gpu_failures.sh
-tests/gpu_failures.sh: | $(GPU_PROBE) $(if $(NVCC),$(BUILD)/cuda/gpu_failures)
+test-programs: $(if $(SUITES),,$(GPU_PROBE) $(if $(NVCC),$(BUILD)/cuda/gpu_failures))
 
 $(FAULTS_OBJECTS): INCLUDES += -Itests $(LIBRARY_INCLUDES)
 $(FAULTS_OBJECTS): | test-deps
