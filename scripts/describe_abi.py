@@ -112,10 +112,11 @@ def function_lines(tree: Node, libraries: Path) -> list[str]:
     faults += [
         f"{name} is exported but not declared" for name in exported.keys() - declared
     ]
+    # NVTX's symbols are weak, and meant to merge with those of the user's own copy.
     faults += [
         f"{name}, in the archive, could clash with a user's name"
         for name in defined_symbols(libraries, ".a")
-        if not name.startswith("devsym_")
+        if not name.startswith(("devsym_", "nvtx", "InitializeInjectionNvtx2"))
     ]
     if faults:
         sys.exit("\n".join(sorted(faults)))
