@@ -5,7 +5,7 @@ SOAK_OPERATIONS ?= 1000000
 
 # The sweep has one thread, so ThreadSanitizer leaves it out.
 SWEEP_SOURCES := $(if $(filter thread,$(SANITIZE)),,$(addprefix tests/faults/,scene.c sweep.c swept_calls.c))
-FAULTS_SOURCES := $(SWEEP_SOURCES) $(wildcard tests/faults/soak.c) tests/support/harness.c tests/support/runner.c
+FAULTS_SOURCES := $(SWEEP_SOURCES) tests/faults/soak.c tests/support/harness.c tests/support/runner.c
 LEDGER := $(BUILD)/host/tests/faults/ledger.c.o $(BUILD)/host/libdevsym_ledger.a
 LEDGER_FUNCTIONS := malloc calloc realloc posix_memalign free mmap munmap pthread_create pthread_join
 FAULTS_OBJECTS := $(foreach b,host cuda,$(call objects_for,$b,$(FAULTS_SOURCES))) $(filter %.o,$(LEDGER))
