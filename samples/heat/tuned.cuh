@@ -143,16 +143,19 @@ static int launch_pass(int64_t rows, int64_t columns, heat_weights weights, int 
     return STEPS;
 }
 
-/* Eight steps of doubles would not fit in the registers. */
+/* Doubles take twice the registers, which leaves room for neither eight steps nor as many rows
+ * ahead of four. Patches are tall enough that their overlap costs little. */
 template <class real>
 static int launch_tuned(int64_t rows, int64_t columns, heat_weights weights, int64_t most_steps) {
-    if constexpr (sizeof(real) == sizeof(float)) {
+    constexpr bool is_float = sizeof(real) == sizeof(float);
+    if constexpr (is_float) {
         if (most_steps >= 8) {
             return launch_pass<real, 8, 3>(rows, columns, weights, 128);
         }
     }
     if (most_steps >= 4) {
-        return launch_pass<real, 4, 3>(rows, columns, weights, 64);
+        constexpr int ahead = is_float ? 6 : 3;
+        return launch_pass<real, 4, ahead>(rows, columns, weights, 64);
     }
-    return launch_pass<real, 1, 6>(rows, columns, weights, 4);
+    return launch_pass<real, 1, 6>(rows, columns, weights, 10);
 }
