@@ -129,6 +129,16 @@ TEST(strides_and_the_byte_offset_are_honoured) {
     REQUIRE(sum_of("adopt_grid") == 48);
 }
 
+TEST(a_negative_stride_as_cupy_writes_it_is_understood) {
+    loan *lent = lend(4);
+    set_rank_2(lent, 2, 2, 2, 0);
+    lent->strides[1] = (int64_t)((uint64_t)-4 / sizeof(float));
+    lent->versioned.dl_tensor.data = lent->data + 1;
+    OK(ADOPT(GRID, lent));
+    const float expected[] = {1, 0, 3, 2};
+    expect_grid(expected, 4);
+}
+
 TEST(missing_strides_are_dense_and_a_zero_stride_repeats) {
     loan *dense = lend(6), *broadcast = lend(3);
     set_rank_2(dense, 2, 3, 99, 99);

@@ -1,4 +1,5 @@
 /* DEVSYM_CHECK: each mistake is found, and correct programs pass. */
+#include "base/fault.h"
 #include "support/environment.h"
 #include "support/gated_stream.h"
 #include "support/two_builds.h"
@@ -197,6 +198,42 @@ TEST(the_overrun_is_blamed_on_the_right_row) {
     FAILS(devsym_download_all(registry), DEVSYM_ERROR_DEVICE_DATA,
           "columns[217].values was overrun: a kernel wrote from 1 to 4 bytes past");
     OK(devsym_trim(registry));
+    OK(devsym_download_all(registry));
+}
+
+static int faults_to_go;
+
+static bool fail_one(devsym__fault_kind kind) {
+    (void)kind;
+    return --faults_to_go == 0;
+}
+
+TEST(a_checked_upload_that_fails_anywhere_leaves_nothing_behind) {
+    enum {
+        COLUMNS = 70
+    };
+    reopen_with("DEVSYM_CHECK", "1");
+    build_table *table = NEW(build_table, 1);
+    table->columns = NEW(build_column, COLUMNS);
+    table->count = COLUMNS;
+    for (int i = 0; i < COLUMNS; i++) {
+        table->columns[i].values = NEW(build_real, 2);
+        table->columns[i].count = 1;
+    }
+    OK(devsym_register_object(registry, "table", DEVSYM_TYPE_OF(build_table), table));
+    const uint64_t reserved_bytes = STAT(RESERVED_BYTES);
+    int nth = 0;
+    for (;;) {
+        faults_to_go = ++nth;
+        devsym__fault_hook = fail_one;
+        const devsym_status status = devsym_upload_all(registry);
+        devsym__fault_hook = NULL;
+        if (status == DEVSYM_OK) {
+            break;
+        }
+        REQUIRE(STAT(PAYLOADS) == 0 && STAT(RESERVED_BYTES) == reserved_bytes);
+    }
+    ck_assert_int_gt(nth, 3 * COLUMNS);
     OK(devsym_download_all(registry));
 }
 

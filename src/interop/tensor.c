@@ -64,6 +64,15 @@ devsym_status devsym__check_tensor_device(DLDevice where, const devsym__device *
                                     name_device(where, names[0]), name_device(own, names[1]));
 }
 
+/* CuPy (14.2, at least) divides a negative stride in bytes by the element size as if it were
+ * unsigned. The result cannot be meant, because it is 2^63 bytes or more. */
+static int64_t mend_stride(int64_t stride, size_t element_bytes) {
+    uint64_t stride_bytes = 0;
+    return __builtin_mul_overflow(stride, element_bytes, &stride_bytes)
+               ? stride
+               : (int64_t)stride_bytes / (int64_t)element_bytes;
+}
+
 devsym_status devsym__read_tensor(const DLTensor *tensor, bool is_read_only,
                                   devsym__elements *elements) {
     const devsym__array_type *type = elements->type;
@@ -87,7 +96,11 @@ devsym_status devsym__read_tensor(const DLTensor *tensor, bool is_read_only,
         return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT, "the tensor's byte offset overflows");
     }
     elements->data = tensor->data ? elements->data : 0;
-    return devsym__set_dimensions(elements, tensor->ndim, tensor->shape, tensor->strides);
+    DEVSYM__TRY(devsym__set_dimensions(elements, tensor->ndim, tensor->shape, tensor->strides));
+    for (int64_t d = 0; d < elements->shape.rank; d++) {
+        elements->shape.stride[d] = mend_stride(elements->shape.stride[d], type->element_bytes);
+    }
+    return DEVSYM_OK;
 }
 
 DLTensor devsym__tensor_of(devsym__elements *elements, const devsym__device *device) {
