@@ -1,11 +1,9 @@
 /* Heat diffusion between two grid globals that change places after each pass. See --help. */
-#include "field.h"
-#include "options.h"
-#include "picture.h"
+#include "checkpoint.h"
+#include "result.h"
 #include "sample.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 #include <time.h>
 
 static heat_field *start_from_mode(devsym_registry *registry, heat_precision precision,
@@ -16,17 +14,10 @@ static heat_field *start_from_mode(devsym_registry *registry, heat_precision pre
     return field;
 }
 
-/* Fetches the field and compares it with the exact result. */
-static bool is_correct(heat_field *field, const heat_model *model, int64_t steps) {
+static void fetch(heat_field *field) {
     heat_finish();
     CHECK(devsym_check_kernels(field->registry)); /* in a build with -DDEVSYM_CHECKED */
     heat_field_download(field);
-    const double error = heat_field_mode_error(field, model, steps);
-    const double tolerance = heat_tolerance(field->precision, model, steps);
-    printf("the mode is at %.6f of its start; largest error %.1e, %s %.1e\n",
-           heat_mode_decay(model, steps), error, error <= tolerance ? "within" : "WRONG: above",
-           tolerance);
-    return error <= tolerance;
 }
 
 /* These values are unstable over many steps, but one step changes the field a lot. */
@@ -39,7 +30,8 @@ static bool check_one_step(devsym_registry *registry) {
             heat_field *field = start_from_mode(registry, precision, &model);
             heat_field_advance(field, kernel, heat_weights_of(&model), 1);
             printf("  %s, %s: ", heat_kernel_names[kernel], heat_precision_names[precision]);
-            all_correct &= is_correct(field, &model, 1);
+            fetch(field);
+            all_correct &= heat_is_correct(field, &model, 1);
             heat_field_destroy(field);
         }
     }
@@ -52,53 +44,46 @@ static double now_seconds(void) {
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-/* Reports about ten times, after a multiple of the tuned kernel's eight steps. */
-static void advance_with_progress(heat_field *field, const heat_options *options) {
-    const int64_t steps_per_report = (options->steps / 80 + 1) * 8;
+static void advance_with_progress(heat_field *field, const heat_options *options, int64_t done) {
     const double start_seconds = now_seconds();
-    for (int64_t done = 0; done < options->steps;) {
+    while (done < options->steps) {
         const int64_t left = options->steps - done;
-        const int64_t steps = left < steps_per_report ? left : steps_per_report;
+        const int64_t steps = left < options->steps_per_report ? left : options->steps_per_report;
         heat_field_advance(field, options->kernel, heat_weights_of(&options->model), steps);
         heat_finish();
         done += steps;
-        printf("  step %" PRId64 " after %.3f s\n", done, now_seconds() - start_seconds);
+        if (options->checkpoint_path) {
+            heat_save_checkpoint(field, (heat_progress){options->model, done, options->precision},
+                                 options->checkpoint_path);
+        }
+        printf("  step %" PRId64 " after %.3f s%s\n", done, now_seconds() - start_seconds,
+               options->checkpoint_path ? ", saved" : "");
         fflush(stdout);
     }
 }
 
-static bool save_picture(const heat_field *field, const char *path) {
-    if (!path) {
-        (void)mkdir("build", 0777); /* a failure shows when the file is opened */
-        path = "build/heat.ppm";
+static bool simulate(devsym_registry *registry, heat_options options) {
+    heat_progress start = {options.model, 0, options.precision};
+    heat_field *field = options.restart_path
+                            ? heat_restart(registry, options.restart_path, &start)
+                            : start_from_mode(registry, options.precision, &options.model);
+    if (options.restart_path) {
+        heat_resume_options(&options, &start.model, field->precision, start.steps_done);
+        printf("Going on from step %" PRId64 " in %s.\n", start.steps_done, options.restart_path);
     }
-    if (!heat_write_picture(field, path)) {
-        perror(path);
-        return false;
-    }
-    printf("Wrote %s\n", path);
-    return true;
-}
-
-static bool simulate(devsym_registry *registry, const heat_options *options) {
-    const heat_model *model = &options->model;
-    printf("%" PRId64 " steps of %" PRId64 " x %" PRId64 " cells with dt = %g (%s, %s):\n",
-           options->steps, model->size, model->size, model->dt, heat_kernel_names[options->kernel],
-           heat_precision_names[options->precision]);
-    heat_field *field = start_from_mode(registry, options->precision, model);
-    advance_with_progress(field, options);
-    printf("  ");
-    const bool correct = is_correct(field, model, options->steps);
-    const bool saved = save_picture(field, options->picture_path);
+    heat_print_heading(&options);
+    advance_with_progress(field, &options, start.steps_done);
+    fetch(field);
+    const bool succeeded = heat_report(field, &options);
     heat_field_destroy(field);
-    return correct && saved;
+    return succeeded;
 }
 
 int main(int argc, char **argv) {
     const heat_options options = heat_parse_options(argc, argv);
     devsym_registry *registry;
     CHECK(devsym_open(&registry, NULL));
-    const bool succeeded = (argc > 1 || check_one_step(registry)) && simulate(registry, &options);
+    const bool succeeded = (argc > 1 || check_one_step(registry)) && simulate(registry, options);
     CHECK(devsym_close(registry));
     return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }

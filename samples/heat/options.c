@@ -19,7 +19,10 @@ static const char usage[] = "usage: heat [flags]\n"
                             "  --dt T            the time step (0.8 of the largest stable one)\n"
                             "  --precision P     float or double (float)\n"
                             "  --kernel K        plain, or on a GPU tiled or tuned (the fastest)\n"
-                            "  --picture FILE    the result as a PPM image (build/heat.ppm)\n";
+                            "  --picture FILE    the result as a PPM image (build/heat.ppm)\n"
+                            "  --every N         steps between reports (about a tenth of all)\n"
+                            "  --checkpoint FILE saves the run at each report\n"
+                            "  --restart FILE    goes on from a checkpoint, up to --steps in all\n";
 
 static const struct option flags[] = {
     {"size", required_argument, NULL, 'n'},
@@ -31,6 +34,9 @@ static const struct option flags[] = {
     {"precision", required_argument, NULL, 'p'},
     {"kernel", required_argument, NULL, 'k'},
     {"picture", required_argument, NULL, 'o'},
+    {"every", required_argument, NULL, 'e'},
+    {"checkpoint", required_argument, NULL, 'c'},
+    {"restart", required_argument, NULL, 'r'},
     {"help", no_argument, NULL, 'h'},
     {NULL, 0, NULL, 0},
 };
@@ -101,11 +107,35 @@ static void apply_flag(heat_options *options, int letter, const char *flag, cons
     case 'o':
         options->picture_path = text;
         break;
+    case 'e':
+        options->steps_per_report = parse_count(flag, text, 1, 1000000000000);
+        break;
+    case 'c':
+        options->checkpoint_path = text;
+        break;
+    case 'r':
+        options->restart_path = text;
+        break;
     case 'h':
         fputs(usage, stdout);
         exit(EXIT_SUCCESS);
     default:
         refuse("--help lists the flags");
+    }
+}
+
+static void settle_time_step(heat_options *options) {
+    const double stable_dt = heat_largest_stable_dt(&options->model);
+    if (!isnormal(stable_dt)) {
+        refuse("--diffusivity, --dx and --dy are too far apart to compute with");
+    }
+    if (options->model.dt == 0) {
+        options->model.dt = 0.8 * stable_dt;
+    }
+    /* The slack lets through a limit that was typed in as the message below prints it. */
+    if (options->steps > 1 && options->model.dt > stable_dt * (1 + 1e-11)) {
+        refuse("dt = %g is unstable over many steps; use --steps 1, or a --dt of at most %.12g",
+               options->model.dt, stable_dt);
     }
 }
 
@@ -116,9 +146,11 @@ heat_options heat_parse_options(int argc, char **argv) {
         .precision = HEAT_FLOAT,
         .kernel = heat_has_kernel(HEAT_TUNED) ? HEAT_TUNED : HEAT_PLAIN,
     };
+    const char *model_flag = NULL;
     int letter, index = 0;
     while ((letter = getopt_long(argc, argv, "", flags, &index)) != -1) {
         apply_flag(&options, letter, flags[index].name, optarg);
+        model_flag = strchr("naxytp", letter) ? flags[index].name : model_flag;
     }
     if (optind < argc) {
         refuse("\"%s\" is no flag; --help lists them", argv[optind]);
@@ -127,17 +159,24 @@ heat_options heat_parse_options(int argc, char **argv) {
         refuse("the %s kernel needs the CUDA back end", heat_kernel_names[options.kernel]);
     }
 
-    const double stable_dt = heat_largest_stable_dt(&options.model);
-    if (!isnormal(stable_dt)) {
-        refuse("--diffusivity, --dx and --dy are too far apart to compute with");
+    if (options.restart_path && model_flag) {
+        refuse("--%s cannot go with --restart, because the checkpoint decides it", model_flag);
     }
-    if (options.model.dt == 0) {
-        options.model.dt = 0.8 * stable_dt;
+    if (options.steps_per_report == 0) {
+        options.steps_per_report =
+            (options.steps / 80 + 1) * 8; /* whole passes of the tuned kernel */
     }
-    /* The slack lets through a limit that was typed in as the message below prints it. */
-    if (options.steps > 1 && options.model.dt > stable_dt * (1 + 1e-11)) {
-        refuse("dt = %g is unstable over many steps; use --steps 1, or a --dt of at most %.12g",
-               options.model.dt, stable_dt);
-    }
+    settle_time_step(&options);
     return options;
+}
+
+void heat_resume_options(heat_options *options, const heat_model *model, heat_precision precision,
+                         int64_t steps_done) {
+    if (steps_done > options->steps) {
+        refuse("%s is at step %lld already; give at least that many --steps", options->restart_path,
+               (long long)steps_done);
+    }
+    options->model = *model;
+    options->precision = precision;
+    settle_time_step(options);
 }
