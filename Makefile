@@ -2,6 +2,7 @@
 # make run        the samples (SAMPLE=name for one, ARGS=... for its arguments, BACKEND=host|cuda)
 # make test       the tests (SUITES="a b" for tests/test_a.c and tests/test_b.c only)
 # make bench      the benchmarks; needs a GPU
+# make fuzz       a short run of libFuzzer on the snapshot reader; needs clang
 # make lint       formatting and static checks
 # make check      headers, examples in the docs, installs, and the binary interface
 # make install    into $(DESTDIR)$(PREFIX) (make uninstall undoes it)

@@ -37,7 +37,7 @@ restarts_after_a_kill() {
     rm -f "$state"
     "$bin/heat" --size 40 --steps 1000000000 --every 3 --checkpoint "$state" >"$work/killed" &
     running=$!
-    while kill -0 $running && ! grep -q 'step 30 ' "$work/killed"; do sleep 0.05; done
+    while kill -0 $running && ! grep -qs 'step 30 ' "$work/killed"; do sleep 0.05; done
     kill -9 $running
     wait $running 2>/dev/null
     steps=$(($(grep -c saved "$work/killed") * 3 + 3000))
