@@ -73,13 +73,16 @@ devsym_status devsym__create_root(devsym__store *store, uint64_t host, uint64_t 
     if (!set) {
         return DEVSYM_ERROR_NO_MEMORY;
     }
-    /* The tail keeps a view just past an object apart from the next payload. */
+    /* The tail keeps a view just past an object apart from the next payload. It also takes in the
+     * padding, which would otherwise be a hole for the slab to keep track of. */
+    const uint64_t grain_bytes = store->placement == DEVSYM__PLACE_PACKED ? 16 : 1;
+    const uint16_t tail_bytes = (uint16_t)(devsym__align(size_bytes + 1, grain_bytes) - size_bytes);
     set->payloads[0] = (devsym__payload){.host = host,
                                          .device = global_address,
                                          .size_bytes = size_bytes,
                                          .set = set,
                                          .references = 1,
-                                         .tail_bytes = global_address ? 0 : 1,
+                                         .tail_bytes = global_address ? 0 : tail_bytes,
                                          .alignment = (uint16_t)alignment,
                                          .flags = DEVSYM__PAYLOAD_ROOT};
     const devsym_status status = devsym__place_payloads(store, set->payloads, 1);

@@ -7,10 +7,16 @@
 /* The GPU's page size: the driver rounds anything larger than half of it up to a multiple. */
 #define SHARED_SLAB_BYTES (2 * DEVSYM__MIB)
 
-/* What every allocation from the back end is aligned to. */
 enum {
-    SLAB_ALIGNMENT = 256
+    SLAB_ALIGNMENT = 256, /* what every allocation from the back end is aligned to */
+    LEAST_ALIGNMENT = 16
 };
+
+/* The most that a request could take from the hole. Padding leaves many with no room at all. */
+static uint64_t room_of(devsym__range hole) {
+    const uint64_t padding_bytes = devsym__align(hole.start, LEAST_ALIGNMENT) - hole.start;
+    return hole.size_bytes - devsym__min(hole.size_bytes, padding_bytes);
+}
 
 static bool is_shared(const devsym__slab *slab) {
     return slab->size_bytes == SHARED_SLAB_BYTES && !slab->is_single_use;
@@ -46,8 +52,8 @@ static void add_hole(devsym__slab *slab, devsym__range hole) {
         hole.size_bytes += holes[position].size_bytes;
     }
     if (joins_previous) {
-        hole.size_bytes += holes[position - 1].size_bytes;
-        holes[position - 1].size_bytes = hole.size_bytes;
+        holes[position - 1].size_bytes += hole.size_bytes;
+        hole = holes[position - 1];
         if (joins_next) {
             remove_hole(slab, position);
         }
@@ -56,7 +62,7 @@ static void add_hole(devsym__slab *slab, devsym__range hole) {
     } else {
         insert_hole(slab, position, hole);
     }
-    slab->largest_hole_bytes = devsym__max(slab->largest_hole_bytes, hole.size_bytes);
+    slab->largest_hole_bytes = devsym__max(slab->largest_hole_bytes, room_of(hole));
 }
 
 /* Takes the request out of `space`, which is in no list, if it fits. */
@@ -84,14 +90,16 @@ static bool take_from(devsym__slab *slab, uint64_t size_bytes, uint64_t alignmen
         return false;
     }
     uint64_t largest_bytes = 0;
-    for (size_t i = 0; i < slab->holes.count; i++) {
+    for (size_t tried = 0; tried < slab->holes.count; tried++) {
+        const size_t i = (slab->next_hole + tried) % slab->holes.count;
         const devsym__range hole = slab->holes.items[i];
         *start = devsym__align(hole.start, alignment);
         if (*start + size_bytes <= hole.start + hole.size_bytes) {
+            slab->next_hole = i;
             remove_hole(slab, i);
             return carve(slab, hole, size_bytes, *start);
         }
-        largest_bytes = devsym__max(largest_bytes, hole.size_bytes);
+        largest_bytes = devsym__max(largest_bytes, room_of(hole));
     }
     slab->largest_hole_bytes = largest_bytes;
     return false;
@@ -119,6 +127,7 @@ static devsym_status add_slab(devsym__slabs *slabs, uint64_t size_bytes, devsym_
 
 devsym_status devsym__slabs_take(devsym__slabs *slabs, uint64_t size_bytes, uint64_t alignment,
                                  uint64_t *start) {
+    alignment = devsym__max(alignment, LEAST_ALIGNMENT);
     for (size_t i = 0; i < slabs->slabs.count; i++) {
         devsym__slab *slab = &slabs->slabs.items[i];
         if (!slab->is_closed && !slab->is_single_use &&

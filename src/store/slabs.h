@@ -16,6 +16,7 @@ typedef struct {
     uint64_t start, size_bytes, used_bytes;
     devsym__ranges holes;        /* sorted; empty in a slab that is not shared */
     uint64_t largest_hole_bytes; /* an upper bound */
+    size_t next_hole;            /* searches go on from the last one that fitted */
     bool is_closed;              /* being emptied by a trim: takes no new requests */
     bool is_single_use;          /* takes no second request, and is never kept as a spare */
 } devsym__slab;
