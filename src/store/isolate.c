@@ -19,7 +19,7 @@ devsym_status devsym__arm_guards(devsym__store *store, const devsym__payload *pa
     return status == DEVSYM_OK ? waited : status;
 }
 
-devsym_status devsym__isolate_payload(devsym__store *store, devsym__payload *payload) {
+static devsym_status isolate(devsym__store *store, devsym__payload *payload) {
     const bool has_guards = store->placement == DEVSYM__PLACE_GUARDED;
     const uint64_t phase = payload->host & (payload->alignment - 1u);
     const uint64_t used_bytes = phase + payload->size_bytes + payload->tail_bytes;
@@ -30,9 +30,19 @@ devsym_status devsym__isolate_payload(devsym__store *store, devsym__payload *pay
     payload->lead_bytes = (uint16_t)phase;
     payload->device = start + phase;
     payload->flags |= DEVSYM__PAYLOAD_OWNS_MEMORY;
-    const devsym_status status = has_guards ? devsym__arm_guards(store, payload) : DEVSYM_OK;
-    if (status != DEVSYM_OK) {
-        devsym__unplace_payload(store, payload);
+    return has_guards ? devsym__arm_guards(store, payload) : DEVSYM_OK;
+}
+
+devsym_status devsym__isolate_payloads(devsym__store *store, devsym__payload *payloads,
+                                       size_t count) {
+    enum {
+        MOST_INSERTED = 64
+    };
+    store->slabs.is_unsorted = count > MOST_INSERTED;
+    devsym_status status = DEVSYM_OK;
+    for (size_t i = 0; i < count && status == DEVSYM_OK; i++) {
+        status = payloads[i].device ? DEVSYM_OK : isolate(store, &payloads[i]);
     }
+    devsym__slabs_sort(&store->slabs);
     return status;
 }

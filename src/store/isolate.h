@@ -12,8 +12,9 @@ enum {
     DEVSYM__GUARD_BYTE = 0xD5
 };
 
-/* Gives device memory to a payload that has none. */
-devsym_status devsym__isolate_payload(devsym__store *store, devsym__payload *payload);
+/* Gives device memory to each payload that has none. After a failure, some may have it. */
+devsym_status devsym__isolate_payloads(devsym__store *store, devsym__payload *payloads,
+                                       size_t count);
 
 /* Fills both guards, without waiting for the user's kernels. */
 devsym_status devsym__arm_guards(devsym__store *store, const devsym__payload *payload);

@@ -124,11 +124,9 @@ static devsym_status pack(devsym__store *store, devsym__payload *payloads, size_
 
 devsym_status devsym__place_payloads(devsym__store *store, devsym__payload *payloads,
                                      size_t count) {
-    const bool is_packed = store->placement == DEVSYM__PLACE_PACKED;
-    devsym_status status = is_packed ? pack(store, payloads, count) : DEVSYM_OK;
-    for (size_t i = 0; !is_packed && i < count && status == DEVSYM_OK; i++) {
-        status = payloads[i].device ? DEVSYM_OK : devsym__isolate_payload(store, &payloads[i]);
-    }
+    const devsym_status status = store->placement == DEVSYM__PLACE_PACKED
+                                     ? pack(store, payloads, count)
+                                     : devsym__isolate_payloads(store, payloads, count);
     for (size_t i = 0; status != DEVSYM_OK && i < count; i++) {
         devsym__unplace_payload(store, &payloads[i]);
     }

@@ -117,7 +117,8 @@ static devsym_status add_slab(devsym__slabs *slabs, uint64_t size_bytes, devsym_
         }
     }
     DEVSYM__TRY(status);
-    const size_t position = DEVSYM__RANK(&slabs->slabs, start);
+    const size_t position =
+        slabs->is_unsorted ? slabs->slabs.count : DEVSYM__RANK(&slabs->slabs, start);
     *added = slabs->slabs.items + position;
     memmove(*added + 1, *added, (slabs->slabs.count++ - position) * sizeof **added);
     **added = (devsym__slab){.start = start, .size_bytes = size_bytes};
@@ -154,6 +155,19 @@ devsym_status devsym__slabs_take_alone(devsym__slabs *slabs, uint64_t size_bytes
     slab->used_bytes = size_bytes;
     *start = devsym__align(slab->start + before_bytes, alignment);
     return DEVSYM_OK;
+}
+
+static int compare_starts(const void *first, const void *second) {
+    const devsym__slab *a = first, *b = second;
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+/* With qsort, because it cannot fail. */
+void devsym__slabs_sort(devsym__slabs *slabs) {
+    if (slabs->is_unsorted && slabs->slabs.count > 0) {
+        qsort(slabs->slabs.items, slabs->slabs.count, sizeof *slabs->slabs.items, compare_starts);
+    }
+    slabs->is_unsorted = false;
 }
 
 devsym__slab *devsym__slab_of(devsym__slabs *slabs, uint64_t address) {

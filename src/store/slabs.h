@@ -26,6 +26,9 @@ typedef struct {
     DEVSYM__VECTOR(devsym__slab) slabs; /* sorted by address */
     size_t recent;                      /* the slab that the last lookup found */
     uint64_t reserved_bytes;
+    /* Set before taking very many slabs alone, which would cost quadratic time to keep in order.
+     * Nothing else may then be done before devsym__slabs_sort. */
+    bool is_unsorted;
 } devsym__slabs;
 
 /* Empty slabs up to this size in all are kept for later uploads. */
@@ -39,6 +42,8 @@ devsym_status devsym__slabs_take(devsym__slabs *slabs, uint64_t size_bytes, uint
 devsym_status devsym__slabs_take_alone(devsym__slabs *slabs, uint64_t size_bytes,
                                        uint64_t alignment, uint64_t before_bytes,
                                        uint64_t after_bytes, uint64_t *start);
+
+void devsym__slabs_sort(devsym__slabs *slabs);
 
 /* The range is reusable at once, so no work that uses it may still be queued. Cannot fail. */
 void devsym__slabs_give(devsym__slabs *slabs, uint64_t start, uint64_t size_bytes);
