@@ -8,6 +8,9 @@ TIDIED := $(call only_for,host,$(filter-out kernels/%.cu bench/% $(UNBUILT_MPI_F
 PYTHON_FILES := $(filter %.py,$(FILES))
 TYPED_PYTHON_FILES := $(filter-out tests/%,$(PYTHON_FILES))
 TIDY_FLAGS += -DDEVSYM_HOST -D_GNU_SOURCE $(INCLUDES) $(LIBRARY_INCLUDES) -Itests -Isamples
+# How far the analyser follows one function. Its own default, 225000, takes five times as long.
+ANALYZER_NODES ?= 30000
+TIDY_FLAGS += -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 
 .PHONY: lint format lint-format lint-python
 lint: lint-format lint-python $(TIDIED:%=tidy/%)

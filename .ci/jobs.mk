@@ -1,0 +1,20 @@
+# CI's jobs. They run side by side, each in a build folder of its own, and share the -j of the make
+# that reads this file: tests run one at a time, so the other core compiles meanwhile.
+JOBS := plain thread address fuzz lint
+
+# Longest first. The sanitized builds are also the ones without CUDA; -O1 halves their compile time.
+plain: GOALS := BUILD=build all samples test check
+thread: GOALS := BUILD=build-thread SANITIZE=thread CFLAGS="-O1 -g" test
+address: GOALS := BUILD=build-address SANITIZE=address,undefined CFLAGS="-O1 -g" test
+fuzz: GOALS := BUILD=build-fuzz fuzz
+lint: GOALS := BUILD=build-lint lint
+
+# The slow cases are long runs of one thread, or of code that quicker cases reach too.
+thread: export TEST_SKIP_SLOW := 1
+
+.PHONY: all $(JOBS)
+all: $(JOBS)
+
+$(JOBS):
+	@echo "== $@" && $(MAKE) WERROR=1 $(GOALS) && echo "== $@ passed" || \
+	    { echo "== $@ FAILED"; exit 1; }
