@@ -19,7 +19,7 @@ refuses() {
     [ $? = 1 ] && grep -q -e "$text" "$work/log"
 }
 
-check roundtrip prints '^0 of 1000 results are wrong' roundtrip
+check roundtrip prints '; 0 of 1000 results are wrong' roundtrip
 check shared prints '^release whole again  *symbols 0, payloads 0, bytes 0' shared
 check sparse prints '^0 of 4096 results are wrong' sparse
 check 'sparse with one unknown' prints '^0 of 1 results are wrong' sparse 1

@@ -18,7 +18,7 @@ enum {
 typedef struct worker {
     void (*work)(struct worker *);
     pthread_t thread;
-    char name[16];
+    char name[24];
     stream_words host;
     gated_stream gated;
     int round_count, success_count;
