@@ -7,7 +7,8 @@ COVERAGE_BUILD := $(BUILD)/coverage
 coverage:
 	@command -v gcovr >/dev/null || { echo "make coverage needs gcovr"; exit 1; }
 	@mkdir -p $(COVERAGE_BUILD) && find $(COVERAGE_BUILD) -name '*.gcda' -delete
-	@$(MAKE) BUILD=$(COVERAGE_BUILD) NVCC= CFLAGS=-O0 LDFLAGS=--coverage \
+	@$(MAKE) BUILD=$(COVERAGE_BUILD) NVCC= CFLAGS=-O0 \
+	    LDFLAGS="--coverage -dumpdir $(COVERAGE_BUILD)/" \
 	    LIBRARY_EXTRA_FLAGS="--coverage -fprofile-update=atomic" test
 	@gcovr --filter src/ --print-summary --txt $(COVERAGE_BUILD)/coverage.txt \
 	    --html-details $(COVERAGE_BUILD)/coverage.html $(COVERAGE_BUILD)/obj

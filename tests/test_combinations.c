@@ -142,7 +142,7 @@ DEVSYM_TYPE(run, r) {
     DEVSYM_MEMBER(int_array, r->settings, DEVSYM_INPUT);
 }
 
-TEST(a_range_leaves_an_input_member_alone) {
+TEST(downloads_leave_an_input_member_alone) {
     run *r = NEW(run, 1);
     r->settings = *new_array(SMALL_SIZE, 0);
     REGISTER_OBJECT("r", run, r);
@@ -152,6 +152,10 @@ TEST(a_range_leaves_an_input_member_alone) {
     SET_ON_DEVICE("r", r->settings.count, 3);
     OK(devsym_download_range(registry, "r", r, sizeof *r));
     REQUIRE(r->steps == 1 && r->more_steps == 2 && r->settings.count == SMALL_SIZE);
+    SET_ON_DEVICE("r", r->steps, 4);
+    OK(devsym_download_all(registry));
+    REQUIRE(r->steps == 4 && r->settings.count == SMALL_SIZE);
+    OK(devsym_download_all(registry));
 }
 
 typedef struct {
@@ -352,4 +356,70 @@ TEST(an_offset_pointer_follows_a_trim_when_a_sharer_sees_only_bytes) {
                           sizeof(int) * FIRST_INDEX,
                       (uintptr_t)device_address("describer", values));
     OK(devsym_download_all(registry));
+}
+
+/* The array ends where a struct of the same call begins. */
+typedef struct {
+    int values[4];
+    int_array next_struct;
+} neighbours;
+
+typedef struct {
+    int *begin, *end;
+} span;
+
+DEVSYM_TYPE(span, s) {
+    DEVSYM_ARRAY(s->begin, s->begin ? 4 : 0);
+    DEVSYM_VIEW(s->end);
+}
+
+TEST(a_view_between_an_array_and_a_struct_belongs_to_the_array_beside_it) {
+    neighbours *both = NEW(neighbours, 1);
+    span *owner = NEW(span, 1), *stranger = NEW(span, 1);
+    owner->begin = both->values;
+    owner->end = stranger->end = both->values + 4;
+    REGISTER_OBJECT("owner", span, owner);
+    REGISTER_OBJECT("stranger", span, stranger);
+    REGISTER_OBJECT("struct", int_array, &both->next_struct);
+    OK(devsym_upload_all(registry));
+    ck_assert_ptr_eq(ON_DEVICE("owner", owner->end), ON_DEVICE("owner", owner->begin) + 4);
+    ck_assert_ptr_eq(ON_DEVICE("stranger", stranger->end), device_address("struct", NULL));
+}
+
+/* ---- Swaps ---------------------------------------------------------------------------------- */
+
+typedef struct {
+    char *name;
+    int *scratch, *results;
+} labelled;
+
+DEVSYM_TYPE(labelled, l) {
+    DEVSYM_STRING(l->name);
+    DEVSYM_ARRAY(l->scratch, SMALL_SIZE, DEVSYM_SCRATCH);
+    DEVSYM_ARRAY(l->results, SMALL_SIZE, DEVSYM_OUTPUT);
+}
+
+static labelled *new_labelled(const char *name) {
+    labelled *l = NEW(labelled, 1);
+    l->name = (char *)memcpy(NEW(char, strlen(name) + 1), name, strlen(name) + 1);
+    l->results = new_sequence(SMALL_SIZE, 0);
+    return l;
+}
+
+TEST(scratch_and_outputs_go_with_a_swap_through_uploads_and_trims) {
+    labelled *first = new_labelled("first"), *second = new_labelled("the second");
+    REGISTER_OBJECT("first", labelled, first);
+    REGISTER_OBJECT("second", labelled, second);
+    OK(devsym_set_context(registry, "second", first));
+    add_ballast();
+    OK(devsym_upload_all(registry));
+    add_on_device(ON_DEVICE("first", first->scratch), SMALL_SIZE, 1);
+    add_on_device(ON_DEVICE("first", first->results), SMALL_SIZE, 2);
+    OK(devsym_swap(registry, "first", "second"));
+    release_ballast_and_trim();
+    OK(devsym_upload(registry, "second"));
+    OK(devsym_download_all(registry));
+    REQUIRE(is_filled(FETCH(int, ON_DEVICE("second", second->scratch), SMALL_SIZE), SMALL_SIZE, 1));
+    REQUIRE(is_filled(second->results, SMALL_SIZE, 2) && is_filled(first->results, SMALL_SIZE, 0));
+    ck_assert_str_eq(second->name, "first");
 }

@@ -96,6 +96,14 @@ devsym_status devsym__device_locate(devsym__device *device, const devsym__global
     return DEVSYM_OK;
 }
 
+bool devsym__has_shut_down(const devsym__global *global) {
+    enum {
+        RUNTIME_UNLOADING = 4 /* cudaErrorCudartUnloading */
+    };
+    void *address = NULL;
+    return global->locate && global->locate(&address) == RUNTIME_UNLOADING;
+}
+
 devsym_status devsym__device_write_global(devsym__device *device, const devsym__global *global,
                                           uint64_t offset, uint64_t from, uint64_t size_bytes,
                                           devsym_stream stream) {

@@ -48,6 +48,8 @@ devsym_status devsym__device_zero(devsym__device *device, uint64_t to, uint64_t 
 
 devsym_status devsym__device_locate(devsym__device *device, const devsym__global *global,
                                     uint64_t *address);
+/* While the program exits, the runtime unloads its globals, although the context may live on. */
+bool devsym__has_shut_down(const devsym__global *global);
 /* Writes through the global's own cudaMemcpyToSymbolAsync, which it must have. */
 devsym_status devsym__device_write_global(devsym__device *device, const devsym__global *global,
                                           uint64_t offset, uint64_t from, uint64_t size_bytes,

@@ -114,6 +114,13 @@ static bool hosts_match_draft(devsym__symbols symbols, const devsym__draft *draf
     return matches;
 }
 
+/* The counts that did come back must not pass for changes that the user made. */
+static void allow_recount(devsym__symbols symbols) {
+    for (size_t i = 0; i < symbols.count; i++) {
+        symbols.items[i]->may_be_recounted = true;
+    }
+}
+
 static devsym_status write_revised(devsym__shadow *shadow, devsym__reading *reading) {
     devsym__store *store = &shadow->engine->store;
     devsym__revision revision;
@@ -128,6 +135,8 @@ static devsym_status write_revised(devsym__shadow *shadow, devsym__reading *read
         }
         if (hosts_match_draft(shadow->symbols, &revision.draft)) {
             devsym__rebind(&revision.draft, store, shadow->symbols);
+        } else {
+            allow_recount(shadow->symbols);
         }
     }
     devsym__revision_destroy(&revision);

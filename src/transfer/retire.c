@@ -4,8 +4,9 @@
 #include "transfer/transfer.h"
 
 static bool needs_zeroing(const devsym__symbol *symbol) {
-    return !symbol->is_unloaded &&
-           (devsym__is_global(symbol->root) || symbol->root->references > 1);
+    const devsym__global *global = symbol->root->set->global;
+    return global ? !symbol->is_unloaded && !devsym__has_shut_down(global)
+                  : symbol->root->references > 1;
 }
 
 static devsym_status list_roots(devsym__symbols symbols, devsym__segments *segments,

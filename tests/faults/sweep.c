@@ -93,6 +93,10 @@ static bool inject(devsym__fault_kind kind) {
     return trial.is_persistent ? trial.seen >= trial.nth : trial.seen == trial.nth;
 }
 
+void sweep_stop_faults(void) {
+    devsym__fault_hook = NULL;
+}
+
 typedef struct {
     scene_state scene;
     uint64_t symbols, payloads, payload_bytes, result;

@@ -27,6 +27,9 @@ extern uint64_t sweep_result;
 /* `prepare` finds the scene built and the registry empty. Messages must start with `verb`. */
 void sweep(const char *verb, void (*prepare)(void), devsym_status (*call)(void), unsigned flags);
 
+/* For a call that checks its own result through the library. */
+void sweep_stop_faults(void);
+
 #define SWEEP(name, verb, prepare, flags)         \
     static devsym_status name##_call(void);       \
     TEST(name) {                                  \

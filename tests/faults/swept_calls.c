@@ -248,6 +248,65 @@ SWEEP(growing_staging_and_starting_threads, "", with_a_long_array, SWEEP_OPTIONA
     return DEVSYM_OK;
 }
 
+#ifdef __CUDACC__
+static devsym_array_i32 pinned_array = {NULL, LONG_COUNT};
+
+static void with_a_pinned_array(void) {
+    REQUIRE(pinned_array.data ||
+            cudaMallocHost(&pinned_array.data, sizeof long_elements) == cudaSuccess);
+    OK(devsym_register_object(registry, "pinned", DEVSYM_TYPE_OF(devsym_array_i32), &pinned_array));
+    OK(devsym_upload_all(registry));
+}
+
+SWEEP(uploading_pinned_memory, "upload", with_a_pinned_array, 0) {
+    return devsym_upload_all(registry);
+}
+
+SWEEP(downloading_into_pinned_memory, "download", with_a_pinned_array, 0) {
+    return devsym_download_all(registry);
+}
+#endif
+
+/* Enough pointers for the threads to share the planning, in an order that needs a sort. */
+enum {
+    MANY_POINTERS = 17000
+};
+
+typedef struct {
+    int32_t **cells;
+} shelf;
+
+DEVSYM_TYPE(shelf, s) {
+    DEVSYM_ARRAY(s->cells, MANY_POINTERS);
+    for (int i = 0; i < MANY_POINTERS; i++) {
+        DEVSYM_ARRAY(s->cells[i], 1);
+    }
+}
+
+static void with_many_pointers(void) {
+    static int32_t *cells[MANY_POINTERS];
+    static shelf many = {cells};
+    for (int i = 0; i < MANY_POINTERS; i++) {
+        cells[i] = &long_elements[i * 7919 % MANY_POINTERS];
+        *cells[i] = i;
+    }
+    OK(devsym_register_object(registry, "shelf", DEVSYM_TYPE_OF(shelf), &many));
+}
+
+SWEEP(uploading_many_pointers, "upload", with_many_pointers, 0) {
+    const devsym_status status = devsym_upload_all(registry);
+    void *copy = NULL;
+    sweep_stop_faults();
+    if (status == DEVSYM_OK) {
+        OK(devsym_download_copy(registry, "shelf", &copy));
+        for (int i = 0; i < MANY_POINTERS; i++) {
+            REQUIRE(*((shelf *)copy)->cells[i] == i);
+        }
+    }
+    devsym_free_copy(copy);
+    return status;
+}
+
 static void count_lowered_on_the_host(void) {
     computed();
     scene.main->item_count--;
@@ -431,11 +490,20 @@ SWEEP(drawing, "report", uploaded, 0) {
     return report(DEVSYM_REPORT_GRAPHVIZ);
 }
 
+static devsym_status open_with_checks(void) {
+    REQUIRE(setenv("DEVSYM_CHECK", "1", 1) == 0);
+    const devsym_status status = devsym_open(&registry, &sweep_options);
+    REQUIRE(unsetenv("DEVSYM_CHECK") == 0);
+    return status;
+}
+
+SWEEP(opening_with_checks, "open", closed, 0) {
+    return open_with_checks();
+}
+
 static void checked(void) {
     closed();
-    REQUIRE(setenv("DEVSYM_CHECK", "1", 1) == 0);
-    OK(devsym_open(&registry, &sweep_options));
-    REQUIRE(unsetenv("DEVSYM_CHECK") == 0);
+    OK(open_with_checks());
     OK(devsym_register(registry, "sweep_left", DEVSYM_TYPE_OF(devsym_array_i32), scene.left));
     OK(devsym_upload_all(registry));
     scene.left->count--;
