@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 enum {
-    MIN_RUNS = 3,
+    MIN_RUNS = 11,
     MAX_RUNS = 201,
     MAX_HANGS = 2,
     HANG_SECONDS = 20,

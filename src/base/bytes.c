@@ -27,11 +27,25 @@ void devsym__stream_copy(void *to, const void *from, size_t size_bytes) {
     memcpy(target, source, size_bytes);
 }
 
+void devsym__stream_piece(void *to, const void *from, size_t size_bytes) {
+    if (((uintptr_t)to | size_bytes) % sizeof(__m128i) != 0) {
+        memcpy(to, from, size_bytes);
+        return;
+    }
+    for (size_t i = 0; i < size_bytes / sizeof(__m128i); i++) {
+        _mm_stream_si128((__m128i *)to + i, _mm_loadu_si128((const __m128i *)from + i));
+    }
+}
+
 void devsym__stream_fence(void) {
     _mm_sfence();
 }
 #else
 void devsym__stream_copy(void *to, const void *from, size_t size_bytes) {
+    memcpy(to, from, size_bytes);
+}
+
+void devsym__stream_piece(void *to, const void *from, size_t size_bytes) {
     memcpy(to, from, size_bytes);
 }
 

@@ -9,6 +9,9 @@
 /* Like memcpy, but past the cache where the CPU can, which saves reading the destination first.
  * Call devsym__stream_fence before another thread or a device reads the result. */
 void devsym__stream_copy(void *to, const void *from, size_t size_bytes);
+/* For a short piece of a buffer that is being filled front to back, so that its neighbours complete
+ * its cache lines. */
+void devsym__stream_piece(void *to, const void *from, size_t size_bytes);
 void devsym__stream_fence(void);
 
 /* Pointer fields may be misaligned, and have any pointer type. */

@@ -204,16 +204,21 @@ void devsym__reservation_commit(devsym__reservation *self, devsym__store *store,
     devsym__draft_commit(&self->draft, store);
     for (size_t i = 0; i < self->symbols.count; i++) {
         devsym__symbol *symbol = self->symbols.items[i];
-        leftovers[i] = (devsym__leftover){symbol->binding, NULL};
+        devsym__leftover leftover = {symbol->binding, NULL};
         symbol->binding = self->draft.bindings[i];
         if (self->roots[i] != symbol->root) {
-            leftovers[i].root = symbol->root;
+            leftover.root = symbol->root;
             symbol->root->set->symbol = NULL;
             symbol->root = self->roots[i];
             symbol->root->set->symbol = symbol;
         }
         devsym__forget_opaque_fields(symbol->root);
         symbol->may_be_recounted = symbol->is_stale = false;
+        if (leftovers) {
+            leftovers[i] = leftover;
+        } else {
+            devsym__leftover_drop(store, &leftover);
+        }
     }
 }
 

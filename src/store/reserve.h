@@ -36,7 +36,7 @@ devsym_status devsym__reserve(devsym__reservation *reservation, devsym__store *s
  * a step of devsym__reserve, for reservations made by other means. */
 devsym_status devsym__note_shared_fields(devsym__reservation *reservation, devsym__store *store);
 
-/* Binds the symbols anew, and fills one leftover for each. */
+/* Binds the symbols anew, and fills one leftover for each. With NULL, drops those at once. */
 void devsym__reservation_commit(devsym__reservation *reservation, devsym__store *store,
                                 devsym__leftover *leftovers);
 

@@ -57,6 +57,9 @@ static inline int play(player *self, const devsym__site *site, uint64_t field,
                        const devsym__extent *extent, bool is_copy) {
     const devsym__link *link = self->next;
     __builtin_prefetch((const void *)((uint64_t)link + PREFETCH_BYTES));
+    if (is_copy) {
+        __builtin_prefetch((const void *)(field + PREFETCH_BYTES / 4));
+    }
     if (self->stopped || link == self->end || link->site != site) {
         return self->stopped = true;
     }

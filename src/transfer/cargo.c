@@ -4,17 +4,24 @@
 
 /* Below this, waking threads costs more than they save. */
 #define LEAST_THREADED_BYTES (512 * DEVSYM__KIB)
-#define BYTES_PER_THREAD (256 * DEVSYM__KIB)
+#define BYTES_PER_THREAD (128 * DEVSYM__KIB)
+/* Waking a thread can take as long as copying this much, so for less they are woken only when
+ * transfers follow each other closely enough to keep them awake. */
+#define LEAST_WAKING_BYTES (4 * DEVSYM__MIB)
 #define LEAST_TASK_BYTES (32 * DEVSYM__KIB)
-/* A download this large would only flush the cache. */
+/* A transfer this large would only flush the cache. */
 #define LEAST_UNCACHED_BYTES (8 * DEVSYM__MIB)
+/* Pinned memory of this size is worth a copy of its own, past staging. */
+#define LEAST_DIRECT_BYTES (256 * DEVSYM__KIB)
 
 enum {
     MOST_TASKS = 48,
     MOST_DIRECT_SPANS = 256,
     SPANS_AHEAD = 8,
     LINE_BYTES = 64,
-    PREFETCHED_BYTES = 5 * LINE_BYTES
+    PREFETCHED_BYTES = 4 * LINE_BYTES,
+    /* For longer spans, memcpy fills staging faster than stores past the cache. */
+    MOST_PIECE_BYTES = 2048
 };
 
 static bool has_entry_within(const devsym__index *index, uint64_t start, uint64_t end,
@@ -53,7 +60,7 @@ devsym_status devsym__cargo_seal(devsym__cargo *cargo) {
         cargo->size_bytes += cargo->windows.items[i].value;
     }
     const uint64_t least_bytes =
-        devsym__max(DEVSYM__LEAST_DIRECT_BYTES, cargo->size_bytes / MOST_DIRECT_SPANS + 1);
+        devsym__max(LEAST_DIRECT_BYTES, cargo->size_bytes / MOST_DIRECT_SPANS + 1);
     for (size_t i = 0; cargo->spans.count > 0 && i < cargo->windows.count; i++) {
         DEVSYM__TRY(find_large_spans(cargo, cargo->windows.items[i], least_bytes));
     }
@@ -90,7 +97,8 @@ devsym_status devsym__cargo_add_ranges(devsym__cargo *cargo, const devsym__layou
 }
 
 void devsym__rouse_for(devsym__engine *engine, uint64_t size_bytes) {
-    if (size_bytes >= LEAST_THREADED_BYTES) {
+    if (size_bytes >= LEAST_WAKING_BYTES ||
+        (size_bytes >= LEAST_THREADED_BYTES && devsym__workers_would_be_awake(engine->workers))) {
         devsym__workers_rouse(engine->workers, size_bytes / BYTES_PER_THREAD);
     }
 }
@@ -102,15 +110,14 @@ typedef struct {
     const devsym__cargo *cargo;
     uint64_t base; /* where offset 0 would be */
     uint64_t start, end, task_bytes;
+    bool is_patched; /* pointers will be written into the bytes, which should then stay cached */
 } job;
 
 /* Short spans end before the CPU's own prefetching starts. */
-static inline void prefetch_span(const job *self, const devsym__span *span) {
-    const uint64_t size_bytes =
-        devsym__min(span->size_bytes + span->host % LINE_BYTES, PREFETCHED_BYTES);
-    for (uint64_t done = 0; done < size_bytes; done += LINE_BYTES) {
-        __builtin_prefetch((const void *)(span->host + done));
-        __builtin_prefetch((const void *)(self->base + span->offset + done));
+static inline void prefetch(uint64_t address, uint64_t size_bytes) {
+    const uint64_t end = address + devsym__min(size_bytes, PREFETCHED_BYTES);
+    for (uint64_t line = address - address % LINE_BYTES; line < end; line += LINE_BYTES) {
+        __builtin_prefetch((const void *)line);
     }
 }
 
@@ -118,11 +125,13 @@ static void copy_spans(const job *self, uint64_t start, uint64_t end) {
     const devsym__span *spans = self->cargo->spans.items;
     const size_t count = self->cargo->spans.count;
     const bool is_inward = self->way == DEVSYM__INWARD;
-    const bool is_uncached = !is_inward && self->cargo->size_bytes >= LEAST_UNCACHED_BYTES;
+    const bool is_uncached = self->cargo->size_bytes >= LEAST_UNCACHED_BYTES;
     for (size_t i = DEVSYM__FLOOR(&self->cargo->spans, start); i < count && spans[i].offset < end;
          i++) {
         if (i + SPANS_AHEAD < count) {
-            prefetch_span(self, &spans[i + SPANS_AHEAD]);
+            const devsym__span *later = &spans[i + SPANS_AHEAD];
+            prefetch(later->host, later->size_bytes);
+            prefetch(self->base + later->offset, is_inward ? 0 : later->size_bytes);
         }
         const uint64_t from = devsym__max(start, spans[i].offset);
         const uint64_t to = devsym__min(end, spans[i].offset + spans[i].size_bytes);
@@ -131,8 +140,10 @@ static void copy_spans(const job *self, uint64_t start, uint64_t end) {
         }
         void *host = (void *)(spans[i].host + (from - spans[i].offset));
         void *staged = (void *)(self->base + from);
-        if (is_uncached) {
+        if (is_uncached && !is_inward) {
             devsym__stream_copy(host, staged, to - from);
+        } else if (is_uncached && !self->is_patched && to - from <= MOST_PIECE_BYTES) {
+            devsym__stream_piece(staged, host, to - from);
         } else {
             memcpy(is_inward ? staged : host, is_inward ? host : staged, to - from);
         }
@@ -167,21 +178,24 @@ static void patch_fields(const job *self, uint64_t start, uint64_t end) {
 }
 
 static void run_task(void *argument, size_t index) {
-    const job *self = argument;
-    const uint64_t start = self->start + index * self->task_bytes;
-    const uint64_t end = devsym__min(self->end, start + self->task_bytes);
-    copy_spans(self, start, end);
-    patch_fields(self, start, end);
+    job self = *(const job *)argument;
+    const uint64_t start = self.start + index * self.task_bytes;
+    const uint64_t end = devsym__min(self.end, start + self.task_bytes);
+    self.is_patched = has_entry_within(&self.cargo->pointers, start, end, false);
+    copy_spans(&self, start, end);
+    patch_fields(&self, start, end);
 }
 
 void devsym__handle_cargo(devsym__engine *engine, devsym__way way, const devsym__cargo *cargo,
                           char *bytes, uint64_t start, uint64_t end) {
-    job self = {engine, way, cargo, (uint64_t)bytes - start, start, end, end - start};
+    job self = {engine, way, cargo, (uint64_t)bytes - start, start, end, end - start, false};
     if (start == end) {
         return;
     }
     if (cargo->size_bytes >= LEAST_THREADED_BYTES) {
-        devsym__rouse_for(engine, cargo->size_bytes);
+        if (cargo->size_bytes >= LEAST_WAKING_BYTES) {
+            devsym__rouse_for(engine, cargo->size_bytes);
+        }
         self.task_bytes = devsym__max(devsym__align((end - start) / MOST_TASKS + 1, LINE_BYTES),
                                       LEAST_TASK_BYTES);
     }
@@ -241,6 +255,7 @@ devsym_status devsym__haul(devsym__engine *engine, devsym__way way, devsym__rout
                            const devsym__cargo *cargo) {
     job self = {.engine = engine, .way = way, .cargo = cargo};
     if (!devsym__has_pinned_span(engine, cargo)) {
+        devsym__rouse_for(engine, cargo->size_bytes);
         return devsym__pipe(engine, way, route, &cargo->windows, handle_chunk, &self);
     }
     devsym__index direct = {0};

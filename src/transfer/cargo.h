@@ -5,9 +5,6 @@
 
 #include "transfer/pipe.h"
 
-/* Pinned memory of this size is worth a copy of its own, past staging. */
-#define DEVSYM__LEAST_DIRECT_BYTES (256 * DEVSYM__KIB)
-
 typedef struct {
     uint64_t offset, host, size_bytes;
 } devsym__span;
@@ -31,7 +28,7 @@ void devsym__cargo_destroy(devsym__cargo *cargo);
 devsym_status devsym__cargo_add_ranges(devsym__cargo *cargo, const devsym__layout *layout,
                                        const devsym__index *ranges);
 
-/* Wakes the threads that a transfer of this size will use. */
+/* Wakes the threads that a transfer of this size will use. Call it once for a small one. */
 void devsym__rouse_for(devsym__engine *engine, uint64_t size_bytes);
 
 bool devsym__has_pinned_span(const devsym__engine *engine, const devsym__cargo *cargo);

@@ -27,8 +27,8 @@ devsym__segment devsym__segment_of(const devsym__payload *payload, uint64_t offs
                              is_copy_only ? payload : NULL};
 }
 
-static devsym_status add_unit(devsym__layout *layout, devsym__store *store,
-                              devsym__payload *payload, uint64_t offset) {
+static inline devsym_status add_unit(devsym__layout *layout, devsym__store *store,
+                                     devsym__payload *payload, uint64_t offset) {
     payload->mark = layout->mark_base + offset;
     store->last_mark = payload->mark;
     layout->size_bytes = offset + payload->size_bytes;
@@ -44,8 +44,8 @@ devsym_status devsym__layout_place(devsym__layout *layout, devsym__store *store,
     return add_unit(layout, store, payload, devsym__align_like(start, payload->device, alignment));
 }
 
-static bool continues_segment(const devsym__layout *layout, devsym__store *store,
-                              const devsym__payload *payload) {
+static inline bool continues_segment(const devsym__layout *layout, devsym__store *store,
+                                     const devsym__payload *payload) {
     if (layout->segments.count == 0) {
         return false;
     }

@@ -26,32 +26,14 @@ static devsym_status send_schedule(devsym__engine *engine, devsym__symbols symbo
 }
 
 /* The last upload's schedule, if the host still has that shape. */
-static devsym_status find_reusable(devsym__engine *engine, devsym__symbols symbols,
-                                   const devsym__schedule **reusable) {
+static devsym_status find_reusable(devsym__symbols symbols, const devsym__schedule **reusable) {
     const devsym__schedule *schedule = devsym__find_schedule(symbols, DEVSYM__INWARD);
     bool matches = schedule != NULL;
-    if (schedule && schedule->cargo.large_spans.count == 0) {
-        devsym__rouse_for(engine, schedule->cargo.size_bytes);
-    }
     for (size_t i = 0; matches && i < symbols.count; i++) {
         DEVSYM__TRY(devsym__host_matches(symbols.items[i], 0, &matches));
     }
     *reusable = matches ? schedule : NULL;
     return DEVSYM_OK;
-}
-
-/* Threads take about as long to wake as the rest of the preparation does. Large regions may be
- * pinned, and then need none. */
-static void rouse_for_small_regions(devsym__engine *engine, const devsym__plan *plan) {
-    uint64_t size_bytes = 0;
-    for (size_t i = 0; i < devsym__min(plan->region_count, DEVSYM__FEWEST_SHARED_ITEMS); i++) {
-        const devsym__region *region = &plan->regions[i];
-        if (region->size_bytes < DEVSYM__LEAST_DIRECT_BYTES &&
-            !(region->flags & DEVSYM__REGION_PARTLY_SENT)) {
-            size_bytes += region->size_bytes;
-        }
-    }
-    devsym__rouse_for(engine, size_bytes);
 }
 
 static devsym_status reserve_for_host(devsym__engine *engine, devsym__symbols symbols,
@@ -66,7 +48,6 @@ static devsym_status reserve_for_host(devsym__engine *engine, devsym__symbols sy
         status = devsym__plan_make(&plan, &trace, engine->workers);
     }
     if (status == DEVSYM_OK) {
-        rouse_for_small_regions(engine, &plan);
         status = devsym__reserve(reservation, &engine->store, symbols, &trace, &plan);
     }
     devsym__plan_destroy(&plan);
@@ -74,7 +55,7 @@ static devsym_status reserve_for_host(devsym__engine *engine, devsym__symbols sy
     return status;
 }
 
-/* On success, fills a leftover for each symbol. */
+/* With `pending`, fills a leftover for each symbol on success. */
 static devsym_status upload_anew(devsym__engine *engine, devsym__symbols symbols,
                                  devsym__pending *pending, devsym__leftover *leftovers) {
     devsym__reservation reservation = {0};
@@ -102,15 +83,7 @@ static devsym_status upload_now(devsym__engine *engine, devsym__symbols symbols,
     if (reusable) {
         return send_schedule(engine, symbols, reusable, NULL, NULL);
     }
-    devsym__leftover *leftovers = devsym__allocate(symbols.count, sizeof *leftovers);
-    if (!leftovers) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
-    const devsym_status status = upload_anew(engine, symbols, NULL, leftovers);
-    for (size_t i = 0; status == DEVSYM_OK && i < symbols.count; i++) {
-        devsym__leftover_drop(&engine->store, &leftovers[i]);
-    }
-    free(leftovers);
+    const devsym_status status = upload_anew(engine, symbols, NULL, NULL);
     devsym__slabs_shrink(&engine->store.slabs, DEVSYM__SPARE_SLAB_BYTES);
     return status;
 }
@@ -138,7 +111,7 @@ static devsym_status upload_later(devsym__engine *engine, devsym__symbols symbol
 devsym_status devsym__upload(devsym__engine *engine, devsym__symbols symbols,
                              devsym__timing timing) {
     const devsym__schedule *reusable = NULL;
-    DEVSYM__TRY(find_reusable(engine, symbols, &reusable));
+    DEVSYM__TRY(find_reusable(symbols, &reusable));
     return timing.is_async ? upload_later(engine, symbols, reusable, timing.stream)
                            : upload_now(engine, symbols, reusable);
 }
