@@ -121,3 +121,38 @@ TEST(many_shuffled_slices_merge_where_they_overlap) {
 TEST(many_slices_merge_on_one_thread_too) {
     check_slicing(true, 1);
 }
+
+typedef struct {
+    int *shape, *weights;
+    int total;
+} tensor;
+
+DEVSYM_TYPE(tensor, t) {
+    DEVSYM_ARRAY(t->shape, 2);
+    DEVSYM_ARRAY(t->weights, t->total / t->shape[0] * t->shape[1]);
+}
+
+typedef struct {
+    tensor *tensors;
+    int count;
+} tensor_list;
+
+DEVSYM_TYPE(tensor_list, list) {
+    DEVSYM_ARRAY_OF(tensor, list->tensors, list->count);
+}
+
+/* Far more than a download fetches unasked, or than staging holds. */
+TEST(a_description_may_divide_by_a_dimension) {
+    const int count = 400, elements = 8000;
+    reopen_with(0, LEAST_STAGING_BYTES);
+    tensor_list list = {NEW(tensor, count), count};
+    for (int i = 0; i < count; i++) {
+        const tensor t = {new_sequence(2, 1), new_sequence(elements, i), elements / 2};
+        list.tensors[i] = t;
+    }
+    REGISTER_OBJECT("tensors", tensor_list, &list);
+    OK(devsym_upload_all(registry));
+    memset(list.tensors[count - 1].weights, 0, sizeof(int) * elements);
+    OK(devsym_download_all(registry));
+    REQUIRE(is_sequence(list.tensors[count - 1].weights, elements, count - 1));
+}

@@ -17,7 +17,7 @@ static inline devsym_status devsym__index_add(devsym__index *index, uint64_t key
 
 /* The last entry with this key, or NULL. */
 static inline const devsym__entry *devsym__index_find(const devsym__index *index, uint64_t key) {
-    const size_t rank = DEVSYM__RANK(index, key);
+    const size_t rank = index->items ? DEVSYM__RANK(index, key) : 0;
     return rank > 0 && index->items[rank - 1].key == key ? &index->items[rank - 1] : NULL;
 }
 

@@ -2,7 +2,8 @@
 
 #include <string.h>
 
-#define SMALLEST_CHUNK_BYTES (512 * DEVSYM__KIB)
+/* Two of these hold a mebibyte with its structs. */
+#define SMALLEST_CHUNK_BYTES (544 * DEVSYM__KIB)
 #define LARGEST_CHUNK_BYTES (4 * DEVSYM__MIB)
 
 enum {
@@ -47,8 +48,13 @@ static chunk next_chunk(const pipeline *self, cursor *at) {
     return (chunk){start, end};
 }
 
+static size_t slot_of(const pipeline *self, size_t number) {
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): there are two or more */
+    return number % self->slot_count;
+}
+
 static char *bytes_of(const pipeline *self, size_t number, chunk part) {
-    return self->engine->staging.bytes + number % self->slot_count * self->slot_bytes +
+    return self->engine->staging.bytes + slot_of(self, number) * self->slot_bytes +
            part.start % PHASE_BYTES;
 }
 
@@ -63,10 +69,11 @@ static void divide_staging(pipeline *self) {
     devsym__staging_expect(staging, &self->engine->device, devsym__min(total_bytes, ring_bytes),
                            total_bytes);
     const uint64_t share_bytes = devsym__min(total_bytes, staging->size_bytes) / WANTED_SLOTS;
-    const uint64_t wanted_bytes = devsym__min(
-        devsym__max(devsym__align(share_bytes, PAGE_BYTES), SMALLEST_CHUNK_BYTES + PAGE_BYTES * 8),
-        LARGEST_CHUNK_BYTES);
+    const uint64_t wanted_bytes =
+        devsym__min(devsym__max(devsym__align(share_bytes, PAGE_BYTES), SMALLEST_CHUNK_BYTES),
+                    LARGEST_CHUNK_BYTES);
     self->slot_bytes = devsym__min(wanted_bytes, staging->size_bytes / 2);
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): staging has many pages */
     self->slot_count = devsym__min(staging->size_bytes / self->slot_bytes, MOST_SLOTS);
     cursor at = {0, 0, 0};
     while (at.window < self->windows->count) {
@@ -81,12 +88,12 @@ static devsym_status issue_chunk(pipeline *self, size_t number, chunk part, bool
         devsym__batch_of(self->route.segments, part.start, part.end, base, self->way);
     DEVSYM__TRY(devsym__issue(self->engine, &batch, self->route.stream));
     return needs_event ? self->engine->device.backend->record_event(
-                             self->events[number % self->slot_count], self->route.stream)
+                             self->events[slot_of(self, number)], self->route.stream)
                        : DEVSYM_OK;
 }
 
 static devsym_status wait_for_slot(const pipeline *self, size_t number) {
-    return self->engine->device.backend->wait_for_event(self->events[number % self->slot_count]);
+    return self->engine->device.backend->wait_for_event(self->events[slot_of(self, number)]);
 }
 
 static devsym_status send(pipeline *self) {

@@ -2,6 +2,7 @@
 
 /* Lengths mostly come from small arrays. Fetching them unasked saves a second round. */
 #define SMALL_BYTES (64 * DEVSYM__KIB)
+#define MOST_DIMENSION_BYTES 256
 #define MOST_GUESSED_BYTES (256 * DEVSYM__KIB)
 
 void devsym__survey_destroy(devsym__survey *survey) {
@@ -88,6 +89,12 @@ static devsym__slot slot_of(const devsym__layout *layout, const devsym__binding 
     return slot;
 }
 
+/* Such as a tensor's shape. A description may divide by it, so it must never read as zeros. */
+static bool may_hold_dimensions(const devsym__shape *shape, uint32_t index, devsym__reach reach) {
+    return reach.used_bytes <= MOST_DIMENSION_BYTES && index + 1 < shape->link_count &&
+           shape->links[index + 1].site != shape->links[index].site;
+}
+
 static devsym_status survey_links(devsym__survey *survey, devsym__symbol *symbol, uint32_t number,
                                   uint64_t *field_offsets, devsym__index *read) {
     const devsym__layout *layout = &survey->layout;
@@ -108,9 +115,10 @@ static devsym_status survey_links(devsym__survey *survey, devsym__symbol *symbol
             slot.symbol = number;
             survey->slots.items[survey->slots.count++] = slot;
         }
+        const devsym__reach reach = devsym__reach_of(binding->shape.details, link);
         if (place.target && devsym__layout_has(layout, place.target) &&
-            (link->site->type || link->kind == DEVSYM__KIND_STRING)) {
-            const devsym__reach reach = devsym__reach_of(binding->shape.details, link);
+            (link->site->type || link->kind == DEVSYM__KIND_STRING ||
+             may_hold_dimensions(&binding->shape, i, reach))) {
             DEVSYM__TRY(devsym__index_add(
                 read, devsym__offset_of(layout, place.target, reach.start), reach.used_bytes));
         }
