@@ -29,7 +29,7 @@ DEVSYM_TYPE(check_list, list) {
     DEVSYM_FOREIGN(list->foreign);
     DEVSYM_HOST_ONLY(list->host_only);
     DEVSYM_STRING(list->text);
-    DEVSYM_FOREIGN(*(void **)&list->key);
+    DEVSYM_FOREIGN(list->key);
 }
 
 DEVSYM_GLOBAL(devsym_array_u8, check_bytes);
