@@ -164,7 +164,7 @@ TEST(an_index_that_a_kernel_moved_outside_the_symbol_is_refused) {
     s->slots[0].data = new_sequence(1, 0);
     REGISTER_OBJECT("s", selector, s);
     OK(devsym_upload_all(registry));
-    SET_ON_DEVICE("s", s->current, 2);
+    SET_ON_DEVICE("s", s->current, INT32_MAX);
     FAILS(devsym_download_all(registry), DEVSYM_ERROR_DEVICE_DATA, "lies outside");
     FAILS(devsym_download_range(registry, "s", s, sizeof *s), DEVSYM_ERROR_DEVICE_DATA,
           "lies outside");

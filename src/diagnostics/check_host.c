@@ -19,6 +19,7 @@ static devsym_status admit_host_memory(void *argument, devsym__trace *trace, dev
                                        bool *may_follow) {
     pointer_check *self = argument;
     (void)may_follow;
+    devsym__load_value(link);
     if (!(link->flags & DEVSYM__LINK_HAS_VALUE) || !link->value ||
         link->kind == DEVSYM__KIND_VIEW) {
         return DEVSYM_OK;

@@ -52,6 +52,7 @@ static devsym_status admit_equal(void *argument, devsym__trace *trace, devsym__l
                                " bytes)" ADVICE,
                                (int64_t)(link->slot - host->slot));
     }
+    devsym__load_value(link);
     if (link->kind == DEVSYM__KIND_STRING) {
         link->count = host->count;
     }

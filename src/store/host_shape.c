@@ -107,6 +107,7 @@ static devsym_status admit(void *argument, devsym__trace *trace, devsym__link *l
         return REFUSE(trace, "lies outside the memory of the last transfer");
     }
     if (devsym__is_relocated(link)) {
+        devsym__load_value(link);
         DEVSYM__TRY(find_target(self, trace, link, &place.target));
         *may_follow = place.target && (!(place.target->flags & DEVSYM__PAYLOAD_ROOT) ||
                                        place.target == self->symbol->root);

@@ -1,6 +1,5 @@
 #include "trace/trace.h"
 
-#include "base/bytes.h"
 #include "trace/work_list.h"
 
 #include <inttypes.h>
@@ -165,12 +164,14 @@ static inline devsym_status read_value(devsym__trace *trace, devsym__link *link,
         link->value = link->slot;
     } else if (devsym__is_relocated(link) && !devsym__is_scratch(link) && (room || !is_counted)) {
         link->flags |= DEVSYM__LINK_HAS_VALUE;
-        link->value = devsym__load_address(link->slot);
     }
     if (trace->admit) {
         DEVSYM__TRY(trace->admit(trace->admit_argument, trace, link, may_follow));
-    } else if (link->kind == DEVSYM__KIND_STRING && link->value) {
-        link->count = (int64_t)strlen((const char *)link->value) + 1;
+    } else {
+        devsym__load_value(link);
+        if (link->kind == DEVSYM__KIND_STRING && link->value) {
+            link->count = (int64_t)strlen((const char *)link->value) + 1;
+        }
     }
     if (is_counted && (link->flags & DEVSYM__LINK_HAS_VALUE) && !link->value) {
         return REFUSE(trace, "is NULL but its %s is %" PRId64, link->count ? "count" : "capacity",

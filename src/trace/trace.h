@@ -3,6 +3,7 @@
 #ifndef DEVSYM_TRACE_TRACE_H
 #define DEVSYM_TRACE_TRACE_H
 
+#include "base/bytes.h"
 #include "base/memory.h"
 #include "trace/path.h"
 #include "trace/roots.h"
@@ -15,9 +16,17 @@ enum {
 typedef struct devsym__trace devsym__trace;
 
 /* For memory that cannot be trusted: sees each link once its counts are known to be sane, before
- * its pointer is followed. It sets the value of a relocated link, and the count of a string. */
+ * its field is read, which may lie anywhere. It sets the value of a relocated link, and the count
+ * of a string. */
 typedef devsym_status (*devsym__admit)(void *argument, devsym__trace *trace, devsym__link *link,
                                        bool *may_follow);
+
+/* Reads the link's pointer, if it has one that matters. */
+static inline void devsym__load_value(devsym__link *link) {
+    if (link->flags & DEVSYM__LINK_HAS_VALUE) {
+        link->value = devsym__load_address(link->slot);
+    }
+}
 
 struct devsym__trace {
     /* Set by the caller. */

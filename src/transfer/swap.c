@@ -67,6 +67,10 @@ static devsym_status admit_if_alike(void *argument, devsym__trace *trace, devsym
         return DEVSYM_ERROR_TYPE;
     }
     const devsym__link *recorded = &shape->links[trace->links.count - 1];
+    if (link->slot != recorded->slot || link->kind != recorded->kind) {
+        return DEVSYM_ERROR_TYPE;
+    }
+    devsym__load_value(link);
     if (link->kind == DEVSYM__KIND_STRING) {
         link->count = recorded->count;
     }
@@ -74,8 +78,7 @@ static devsym_status admit_if_alike(void *argument, devsym__trace *trace, devsym
     const devsym__reach now = devsym__reach_of(trace->details.items, link);
     const unsigned same_flags = DEVSYM__LINK_HAS_DETAIL | DEVSYM__OPTION_SCRATCH;
     *may_follow = link->kind == DEVSYM__KIND_MEMBER || (recorded->flags & DEVSYM__LINK_EXPANDS);
-    return link->slot == recorded->slot && link->kind == recorded->kind &&
-                   link->count == recorded->count &&
+    return link->count == recorded->count &&
                    link->site->element_bytes == recorded->site->element_bytes &&
                    !link->site->type == !recorded->site->type &&
                    !((link->flags ^ recorded->flags) & same_flags) &&
