@@ -233,7 +233,7 @@ TEST(a_checked_upload_that_fails_anywhere_leaves_nothing_behind) {
         }
         REQUIRE(STAT(PAYLOADS) == 0 && STAT(RESERVED_BYTES) == reserved_bytes);
     }
-    ck_assert_int_gt(nth, 3 * COLUMNS);
+    REQUIRE(nth > 3 * COLUMNS);
     OK(devsym_download_all(registry));
 }
 
