@@ -50,20 +50,23 @@ template <bool reads_target, bool writes_target, bool reads_source> struct traff
     }
 };
 
-/* Dense operands that are aligned alike move in whole words, and only their ends one by one. */
+/* Dense operands that are aligned alike move in whole words, and only their ends one by one. The
+ * blocks take turns with runs of words. */
 template <class Traffic, class T, class Visit>
 static __device__ void visit_dense(T *target, const T *source, int64_t count, Visit visit) {
-    constexpr int width = Traffic::template width<T>;
+    constexpr int width = Traffic::template width<T>, batch = 4, step = DEVSYM__OPS_THREADS;
     using word = word_of<T, width>;
-    const int64_t thread = thread_number(), threads = thread_count();
     const int64_t head = min(count, (int64_t)(-(uintptr_t)target % sizeof(word) / sizeof(T)));
     const int64_t words = (count - head) / width, in_words = words * width;
 #pragma unroll 1
-    for (int64_t i = thread; i < words; i += 2 * threads) {
-        Traffic::template visit_words<2>((word *)(target + head) + i, threads,
-                                         (const word *)(source + head) + i, threads,
-                                         i + threads < words ? 2 : 1, visit);
+    for (int64_t i = (int64_t)blockIdx.x * batch * step + threadIdx.x; i < words;
+         i += batch * thread_count()) {
+        const int own_words = min((int64_t)batch, (words - i - 1) / step + 1);
+        Traffic::template visit_words<batch>((word *)(target + head) + i, step,
+                                             (const word *)(source + head) + i, step, own_words,
+                                             visit);
     }
+    const int64_t thread = thread_number();
     if (thread < count - in_words) {
         const int64_t i = thread < head ? thread : thread + in_words;
         Traffic::template visit_words<1>((word_of<T, 1> *)target + i, 0,

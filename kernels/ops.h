@@ -7,7 +7,7 @@
 
 enum {
     DEVSYM__OPS_THREADS = 512,
-    DEVSYM__OPS_MAX_BLOCKS = 512,
+    DEVSYM__OPS_MAX_BLOCKS = 256, /* each plans the walk anew, so all should run at once */
     DEVSYM__OPS_MAX_RANGES = 16
 };
 

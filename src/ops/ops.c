@@ -56,7 +56,7 @@ static devsym_status ensure_spare_slot(devsym__engine *engine, devsym__outcomes 
 static devsym_status launch(devsym__engine *engine, const devsym__op_arguments *arguments,
                             devsym_stream stream) {
     enum {
-        BLOCK_BYTES = 32 * DEVSYM__OPS_THREADS
+        BLOCK_BYTES = 64 * DEVSYM__OPS_THREADS
     };
     const devsym__op_range range = arguments->operands[0].ranges[0];
     const uint64_t blocks =
