@@ -178,7 +178,7 @@ TEST(every_call_that_could_lose_the_evidence_looks_first) {
 
 TEST(the_overrun_is_blamed_on_the_right_row) {
     enum {
-        COLUMNS = 300
+        COLUMNS = 5000 /* so many that they share allocations */
     };
     reopen_with("DEVSYM_CHECK", "1");
     build_table table = {NULL, NEW(build_column, COLUMNS), COLUMNS};

@@ -145,15 +145,12 @@ devsym_status devsym__slabs_take(devsym__slabs *slabs, uint64_t size_bytes, uint
 }
 
 devsym_status devsym__slabs_take_alone(devsym__slabs *slabs, uint64_t size_bytes,
-                                       uint64_t alignment, uint64_t before_bytes,
-                                       uint64_t after_bytes, uint64_t *start) {
-    const uint64_t front_bytes =
-        devsym__align(before_bytes, SLAB_ALIGNMENT) + (alignment > SLAB_ALIGNMENT ? alignment : 0);
+                                       uint64_t alignment, uint64_t used_bytes, uint64_t *start) {
     devsym__slab *slab = NULL;
-    DEVSYM__TRY(add_slab(slabs, front_bytes + size_bytes + after_bytes, &slab));
+    DEVSYM__TRY(add_slab(slabs, size_bytes + (alignment > SLAB_ALIGNMENT ? alignment : 0), &slab));
     slab->is_single_use = true;
-    slab->used_bytes = size_bytes;
-    *start = devsym__align(slab->start + before_bytes, alignment);
+    slab->used_bytes = used_bytes;
+    *start = devsym__align(slab->start, alignment);
     return DEVSYM_OK;
 }
 

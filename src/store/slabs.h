@@ -37,11 +37,10 @@ typedef struct {
 devsym_status devsym__slabs_take(devsym__slabs *slabs, uint64_t size_bytes, uint64_t alignment,
                                  uint64_t *start);
 
-/* The same in an allocation of its own, which holds no more than these margins and the alignment
- * need. */
+/* The same in an allocation of its own, with no rounding up. It is empty once `used_bytes` of it
+ * have been given back. */
 devsym_status devsym__slabs_take_alone(devsym__slabs *slabs, uint64_t size_bytes,
-                                       uint64_t alignment, uint64_t before_bytes,
-                                       uint64_t after_bytes, uint64_t *start);
+                                       uint64_t alignment, uint64_t used_bytes, uint64_t *start);
 
 void devsym__slabs_sort(devsym__slabs *slabs);
 
