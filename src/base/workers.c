@@ -30,7 +30,6 @@ struct devsym__workers {
     pthread_cond_t roused;
     size_t wake_ups; /* granted and not yet taken; under the lock */
     size_t max_threads, started;
-    uint64_t last_job_ns;
     pthread_t threads[MOST_WORKERS];
 };
 
@@ -146,12 +145,6 @@ void devsym__workers_rouse(devsym__workers *workers, size_t threads) {
     if (any_asleep) {
         pthread_cond_signal(&workers->roused);
     }
-}
-
-bool devsym__workers_would_be_awake(devsym__workers *workers) {
-    const uint64_t previous_ns = workers->last_job_ns;
-    workers->last_job_ns = devsym__now_ns();
-    return workers->last_job_ns - previous_ns < SPIN_NS;
 }
 
 void devsym__workers_run(devsym__workers *workers, void (*task)(void *, size_t), void *argument,

@@ -3,7 +3,6 @@
 #ifndef DEVSYM_BASE_WORKERS_H
 #define DEVSYM_BASE_WORKERS_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct devsym__workers devsym__workers;
@@ -15,10 +14,6 @@ void devsym__workers_destroy(devsym__workers *workers);
 /* Gets up to `threads` threads, the caller's included, ready for a job that is about to come. If a
  * thread cannot start, jobs run on fewer. */
 void devsym__workers_rouse(devsym__workers *workers, size_t threads);
-
-/* Notes that a job is about to come, and says whether workers would still be awake from the last
- * one that was noted. */
-bool devsym__workers_would_be_awake(devsym__workers *workers);
 
 /* Calls task(argument, i) for each i below `task_count`, on the caller and on any awake workers,
  * and returns when all are done. One job at a time. */

@@ -12,7 +12,9 @@ typedef struct {
     const devsym__link *next, *end; /* `end` is where the current visit's links stop */
     bool stopped;
     const devsym__shape *shape;
-    devsym__replay_options options;
+    const uint64_t *next_offset; /* of a copy: moves along with `next` */
+    uint64_t base;
+    bool is_limited;
     /* One for each visit reached so far, if the shape passes contexts. */
     const void **contexts;
     size_t context_count;
@@ -29,8 +31,8 @@ static bool count_matches(const devsym__link *link, uint64_t field, const devsym
 }
 
 /* The statements that need more than a comparison of words. */
-static int play_in_full(player *self, const devsym__link *link, uint64_t field,
-                        const devsym__extent *extent) {
+__attribute__((noinline)) static int play_in_full(player *self, const devsym__link *link,
+                                                  uint64_t field, const devsym__extent *extent) {
     const bool has_detail = link->flags & DEVSYM__LINK_HAS_DETAIL;
     if ((link->flags & DEVSYM__LINK_OPTIONS) != extent->options ||
         (has_detail && (self->shape->details[link->detail].first != extent->first ||
@@ -63,10 +65,9 @@ static inline int play(player *self, const devsym__site *site, uint64_t field,
     if (self->stopped || link == self->end || link->site != site) {
         return self->stopped = true;
     }
-    if (is_copy
-            ? field != self->options.base + self->options.slot_offsets[link - self->shape->links]
-            : field != link->slot || ((link->flags & DEVSYM__LINK_HAS_VALUE) &&
-                                      devsym__load_address(field) != link->value)) {
+    if (is_copy ? field != self->base + *self->next_offset++
+                : field != link->slot || ((link->flags & DEVSYM__LINK_HAS_VALUE) &&
+                                          devsym__load_address(field) != link->value)) {
         return self->stopped = true;
     }
     if (link->count != extent->count || ((link->flags & DEVSYM__LINK_OPTIONS) | extent->options) ||
@@ -88,15 +89,15 @@ static int play_copy(devsym__tracer *tracer, const devsym__site *site, const voi
 }
 
 /* Describes `count` objects, whose links must be exactly those before visit `next_visit`'s. */
-static bool play_objects(player *self, const devsym_type *type, uint64_t start, int64_t count,
-                         uint32_t next_visit, uint32_t link_limit) {
+static inline bool play_objects(player *self, const devsym_type *type, uint64_t start,
+                                int64_t count, uint32_t next_visit, uint32_t link_limit) {
     const devsym__shape *shape = self->shape;
     const uint32_t end =
         next_visit < shape->visit_count ? shape->visits[next_visit].first_link : shape->link_count;
     self->end = shape->links + devsym__min(end, link_limit);
     /* With a limit, elements that run no statements must not cost time either. */
     const int64_t objects =
-        self->options.enough_links ? (int64_t)devsym__min((uint64_t)count, link_limit + 1) : count;
+        self->is_limited ? (int64_t)devsym__min((uint64_t)count, link_limit + 1) : count;
     for (int64_t i = 0; i < objects && !self->stopped; i++) {
         type->describe(&self->tracer, (void *)(start + (uint64_t)i * type->size_bytes));
     }
@@ -113,7 +114,9 @@ devsym_status devsym__replay(const devsym__root *root, const devsym__replay_opti
     player self = {.tracer = {options->slot_offsets ? play_copy : play_original, root->context},
                    .next = shape->links,
                    .shape = shape,
-                   .options = *options};
+                   .next_offset = options->slot_offsets,
+                   .base = options->base,
+                   .is_limited = options->enough_links != 0};
     if (shape->passes_context) {
         self.contexts =
             devsym__allocate(devsym__min(shape->visit_count, link_limit), sizeof *self.contexts);
@@ -141,7 +144,9 @@ devsym_status devsym__replay(const devsym__root *root, const devsym__replay_opti
                                value + devsym__lead_bytes(shape->details, link), link->count, i + 1,
                                link_limit);
     }
-    free((void *)self.contexts);
+    if (self.contexts) {
+        free((void *)self.contexts);
+    }
     const int64_t played = self.next - shape->links;
     *difference = matched || played >= link_limit ? DEVSYM__MATCHED : played;
     return DEVSYM_OK;

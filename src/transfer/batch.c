@@ -43,21 +43,30 @@ static inline bool suits_kernel(const devsym__batch *batch, size_t index, uint64
     return size_bytes > 0 && size_bytes < LARGE_BYTES && !batch->segments[index].global;
 }
 
-/* The kernel's moves; 0 if copies do as well. */
-static size_t count_moves(const devsym__engine *engine, const devsym__batch *batch) {
-    size_t segments = 0, moves = 0;
-    for (size_t i = 0; engine->uses_kernel && i < batch->count; i++) {
+typedef struct {
+    size_t moves; /* the kernel's; 0 if copies do as well */
+    bool has_copies;
+    uint64_t size_bytes;
+} tally;
+
+static tally count_moves(const devsym__engine *engine, const devsym__batch *batch) {
+    tally sum = {0, false, 0};
+    size_t segments = 0;
+    for (size_t i = 0; i < batch->count; i++) {
         const uint64_t size_bytes = move_of(batch, i).size_bytes;
+        sum.size_bytes += size_bytes;
         if (suits_kernel(batch, i, size_bytes)) {
             segments++;
-            moves += (size_bytes + DEVSYM__MOVE_MAX_BYTES - 1) / DEVSYM__MOVE_MAX_BYTES;
+            sum.moves += (size_bytes + DEVSYM__MOVE_MAX_BYTES - 1) / DEVSYM__MOVE_MAX_BYTES;
+        } else {
+            sum.has_copies = true;
         }
     }
-    return segments > 1 ? moves : 0;
+    return engine->uses_kernel && segments > 1 ? sum : (tally){0, true, sum.size_bytes};
 }
 
 size_t devsym__table_size(const devsym__engine *engine, const devsym__batch *batch) {
-    const size_t moves = count_moves(engine, batch);
+    const size_t moves = count_moves(engine, batch).moves;
     return moves > DEVSYM__MOVES_INLINE ? moves : 0;
 }
 
@@ -67,7 +76,11 @@ typedef struct {
 } cursor;
 
 /* There must be `count` moves left. */
-static void write_moves(const devsym__batch *batch, cursor *at, devsym__move *moves, size_t count) {
+static void write_moves(const devsym__batch *given, cursor *from, devsym__move *moves,
+                        size_t count) {
+    /* Copies, which the stores to `moves` cannot alias. */
+    const devsym__batch own_batch = *given, *const batch = &own_batch;
+    cursor own_cursor = *from, *const at = &own_cursor;
     while (count > 0) {
         const devsym__move whole = move_of(batch, at->segment);
         const uint64_t done = at->done_bytes;
@@ -84,6 +97,7 @@ static void write_moves(const devsym__batch *batch, cursor *at, devsym__move *mo
         }
         *at = (cursor){at->segment + 1, 0};
     }
+    *from = own_cursor;
 }
 
 void devsym__write_table(const devsym__batch *batch, devsym__move *table, size_t table_size) {
@@ -143,21 +157,19 @@ static devsym_status copy(devsym__device *device, const devsym__batch *batch,
 
 devsym_status devsym__issue(devsym__engine *engine, const devsym__batch *batch,
                             devsym_stream stream) {
-    const size_t move_count = count_moves(engine, batch);
-    if (move_count > 0) {
-        DEVSYM__TRY(launch_moves(engine, batch, move_count, stream));
+    const tally sum = count_moves(engine, batch);
+    if (sum.moves > 0) {
+        DEVSYM__TRY(launch_moves(engine, batch, sum.moves, stream));
     }
-    uint64_t total_bytes = 0;
-    for (size_t i = 0; i < batch->count; i++) {
+    for (size_t i = 0; sum.has_copies && i < batch->count; i++) {
         const devsym__move move = move_of(batch, i);
-        total_bytes += move.size_bytes;
-        if (move.size_bytes > 0 && !(move_count > 0 && suits_kernel(batch, i, move.size_bytes))) {
+        if (move.size_bytes > 0 && !(sum.moves > 0 && suits_kernel(batch, i, move.size_bytes))) {
             DEVSYM__TRY(copy(&engine->device, batch, batch->segments[i].global, move, stream));
         }
     }
     if (!batch->is_on_device) {
         *(batch->way == DEVSYM__INWARD ? &engine->device.uploaded_bytes
-                                       : &engine->device.downloaded_bytes) += total_bytes;
+                                       : &engine->device.downloaded_bytes) += sum.size_bytes;
     }
     return DEVSYM_OK;
 }

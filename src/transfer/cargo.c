@@ -5,9 +5,8 @@
 /* Below this, waking threads costs more than they save. */
 #define LEAST_THREADED_BYTES (512 * DEVSYM__KIB)
 #define BYTES_PER_THREAD (128 * DEVSYM__KIB)
-/* Waking a thread can take as long as copying this much, so for less they are woken only when
- * transfers follow each other closely enough to keep them awake. */
-#define LEAST_WAKING_BYTES (4 * DEVSYM__MIB)
+/* Starting threads takes about as long as copying this much with one. */
+#define LEAST_STARTING_BYTES (4 * DEVSYM__MIB)
 #define LEAST_TASK_BYTES (32 * DEVSYM__KIB)
 /* A transfer this large would only flush the cache. */
 #define LEAST_UNCACHED_BYTES (8 * DEVSYM__MIB)
@@ -97,8 +96,11 @@ devsym_status devsym__cargo_add_ranges(devsym__cargo *cargo, const devsym__layou
 }
 
 void devsym__rouse_for(devsym__engine *engine, uint64_t size_bytes) {
-    if (size_bytes >= LEAST_WAKING_BYTES ||
-        (size_bytes >= LEAST_THREADED_BYTES && devsym__workers_would_be_awake(engine->workers))) {
+    if (size_bytes < LEAST_THREADED_BYTES) {
+        return;
+    }
+    engine->shareable_bytes += size_bytes;
+    if (engine->shareable_bytes >= LEAST_STARTING_BYTES) {
         devsym__workers_rouse(engine->workers, size_bytes / BYTES_PER_THREAD);
     }
 }
@@ -193,7 +195,7 @@ void devsym__handle_cargo(devsym__engine *engine, devsym__way way, const devsym_
         return;
     }
     if (cargo->size_bytes >= LEAST_THREADED_BYTES) {
-        if (cargo->size_bytes >= LEAST_WAKING_BYTES) {
+        if (cargo->size_bytes >= LEAST_STARTING_BYTES) {
             devsym__rouse_for(engine, cargo->size_bytes);
         }
         self.task_bytes = devsym__max(devsym__align((end - start) / MOST_TASKS + 1, LINE_BYTES),
