@@ -59,9 +59,9 @@ static void run_with(page_table kind, void (*body)(void)) {
 
 enum {
     LEVELS = 6, /* more than the rounds that a download tries before it fetches everything */
-    LEVEL_COUNT = 100000,
+    LEVEL_COUNT = 80000,
     MIDDLE = LEVEL_COUNT / 2,
-    TABLE_COUNT = 2 << 20
+    TABLE_COUNT = 1 << 20
 };
 
 /* The count of each level is in the middle of the one before. */

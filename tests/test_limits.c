@@ -5,6 +5,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define IS_SANITIZED
+#endif
+
 enum {
     MAX_NAME_BYTES = 255,
     MAX_MEMBER_DEPTH = 64,
@@ -120,7 +124,7 @@ TEST(a_description_that_a_kernel_made_endless_meets_the_limit) {
 }
 
 /* It records 2 GiB of statements on the way, which a sanitizer would multiply. */
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#ifndef IS_SANITIZED
 SLOW_TEST(an_endless_loop_meets_the_default_limit) {
     if (sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) < 6L << 30) {
         puts("SKIPPED: the default limit on pointers, because the machine has under 6 GiB");
@@ -169,6 +173,7 @@ TEST(alignment_may_be_4096_bytes) {
 
 /* ---- Symbols -------------------------------------------------------------------------------- */
 
+#ifndef IS_SANITIZED
 static double thread_seconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
@@ -198,6 +203,7 @@ SLOW_TEST(time_is_linear_in_the_number_of_symbols) {
     const double few_seconds = time_many_symbols(2000), many_seconds = time_many_symbols(60000);
     ck_assert_double_lt(many_seconds / 60000, 6 * few_seconds / 2000);
 }
+#endif
 
 #ifdef DEVSYM_HOST
 #include "registry/registry.h"

@@ -117,7 +117,8 @@ TEST(a_range_may_recount_a_flexible_member_among_pointers_to_structs) {
 
 /* ---- By kernels ----------------------------------------------------------------------------- */
 
-SIZED_TEST(a_kernel_may_drop_rows_whose_pointers_stay_in_use_as_bytes) {
+TEST(a_kernel_may_drop_rows_whose_pointers_stay_in_use_as_bytes) {
+    const int n = MANY_ROWS;
     ragged *table = new_ragged(n);
     int *const last_row = table->row[n - 1];
     REGISTER_OBJECT("table", ragged, table);

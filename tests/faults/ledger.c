@@ -51,14 +51,40 @@ void *ledger_realloc(void *old, size_t size_bytes) {
     return count_block(grown, 1);
 }
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+
+/* AddressSanitizer maps each large block afresh, and faulting in a slab and staging would be most
+ * of each trial's time. So one of each is kept, poisoned. */
+static void *swap_spare(void *block, size_t size_bytes) {
+    static _Atomic(void *) slab, staging;
+    _Atomic(void *) *spare = size_bytes == 2 << 20     ? &slab
+                             : size_bytes == 256 << 10 ? &staging
+                                                       : NULL;
+    if (!spare || (uintptr_t)block % 4096 != 0) {
+        return block;
+    }
+    ASAN_POISON_MEMORY_REGION(block, block ? size_bytes : 0);
+    block = atomic_exchange(spare, block);
+    ASAN_UNPOISON_MEMORY_REGION(block, block ? size_bytes : 0);
+    return block;
+}
+#else
+static void *swap_spare(void *block, size_t size_bytes) {
+    (void)size_bytes;
+    return block;
+}
+#endif
+
 int ledger_posix_memalign(void **memory, size_t alignment, size_t size_bytes) {
-    const int result = posix_memalign(memory, alignment, size_bytes);
+    *memory = alignment <= 4096 ? swap_spare(NULL, size_bytes) : NULL;
+    const int result = *memory ? 0 : posix_memalign(memory, alignment, size_bytes);
     count_block(result == 0 ? *memory : NULL, 1);
     return result;
 }
 
 void ledger_free(void *memory) {
-    free(count_block(memory, -1));
+    free(memory ? swap_spare(count_block(memory, -1), malloc_usable_size(memory)) : NULL);
 }
 
 void *ledger_mmap(void *hint, size_t size_bytes, int protection, int flags, int file, off_t start) {

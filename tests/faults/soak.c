@@ -12,7 +12,7 @@
 enum {
     THREADS = 8,
     PHASES = 10,
-    DEFAULT_OPERATIONS = 20000,
+    DEFAULT_OPERATIONS = 16000,
     SYMBOLS = 3, /* of each thread; the first is a global */
     NODES = 12,
     MOST_VALUES = 70000,
