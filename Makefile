@@ -1,6 +1,7 @@
 # make            the libraries, in $(BUILD)/lib
 # make run        the samples (SAMPLE=name for one, ARGS=... for its arguments, BACKEND=host|cuda)
 # make test       the tests (SUITES="a b" for tests/test_a.c and tests/test_b.c only)
+# make soak       a long random test; also make coverage and make planted-faults (docs/testing.md)
 # make bench      the benchmarks; needs a GPU
 # make fuzz       a short run of libFuzzer on the snapshot reader; needs clang
 # make lint       formatting and static checks
