@@ -151,15 +151,21 @@ void require_close_to_spare_new_memory() {
     OK(devsym_close(registry));
 }
 
+/* cudaDeviceReset acts on a context that the runtime has made current, as any launch does. */
+void reset_the_device() {
+    CUDA(cudaSetDevice(0));
+    CUDA(cudaDeviceReset());
+}
+
 void reset() {
     open_and_upload();
-    CUDA(cudaDeviceReset());
+    reset_the_device();
     require_close_to_spare_new_memory();
 }
 
 void reset_then_close() {
     open_and_upload();
-    CUDA(cudaDeviceReset());
+    reset_the_device();
     OK(devsym_close(registry));
     open_and_upload();
     require_kernel_results();

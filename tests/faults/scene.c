@@ -99,7 +99,7 @@ static uint64_t mix(uint64_t digest, uint64_t word) {
 }
 
 /* Not instrumented: under a sanitizer, this loop would take most of the sweep's time. */
-__attribute__((no_sanitize_address, no_sanitize_undefined)) uint64_t
+__attribute__((no_sanitize("address", "undefined"))) uint64_t
 digest_of_bytes(uint64_t digest, const void *bytes, size_t size_bytes) {
     uint64_t sum = 0, weighted_sum = size_bytes;
     for (size_t done = 0; done + sizeof(uint64_t) <= size_bytes; done += sizeof(uint64_t)) {
@@ -151,7 +151,7 @@ static void walk_model(walker *self, const model *address) {
         walk_ints(self, &self->state.kept, m.results, m.rows);
         walk_ints(self, &self->state.kept, m.scratch, self->is_on_device ? m.scratch_count : 0);
     }
-    item items[ITEM_CAPACITY];
+    item items[ITEM_CAPACITY] = {{NULL, 0}};
     read_bytes(self, items, m.items, (size_t)m.item_count * sizeof *items);
     for (int i = 0; i < m.item_count; i++) {
         walk_ints(self, sent, items[i].ids, items[i].count);

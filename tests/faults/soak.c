@@ -368,7 +368,7 @@ SLOW_TEST(random_operations_from_8_threads) {
     const int64_t most_growth_bytes = 16 << 10;
     const char *length = getenv("SOAK_OPERATIONS");
     const long operations = length ? strtol(length, NULL, 10) : (long)DEFAULT_OPERATIONS;
-    REQUIRE(operations >= THREADS * PHASES);
+    REQUIRE(operations / THREADS >= PHASES);
     OK(devsym_close(registry));
     ledger_drop_caches();
     ledger_start();
