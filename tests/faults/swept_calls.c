@@ -1,4 +1,6 @@
 /* Every public call that can run out of something, in the states that take different paths. */
+#define DEVSYM_CHECKED /* gives devsym_check_kernels a file to ask */
+
 #include "faults/ledger.h"
 #include "faults/sweep.h"
 #include "interop/dlpack_abi.h"
@@ -359,11 +361,28 @@ SWEEP(scaling_in_a_stream, "scale_add", computed, SWEEP_QUEUES) {
     return devsym_scale_add(registry, "sweep_left", 2, "right", sweep_stream);
 }
 
-SWEEP(summing, "sum", computed, 0) {
-    long double sum = 0;
-    const devsym_status status = devsym_sum(registry, "right", &sum, NULL);
-    sweep_result = (uint64_t)sum;
+static devsym_status reduce(devsym_status (*reduction)(devsym_registry *, const char *,
+                                                       long double *, devsym_stream)) {
+    long double result = 0;
+    const devsym_status status = reduction(registry, "right", &result, NULL);
+    sweep_result = (uint64_t)result;
     return status;
+}
+
+SWEEP(summing, "sum", computed, 0) {
+    return reduce(devsym_sum);
+}
+
+SWEEP(finding_the_minimum, "min", computed, 0) {
+    return reduce(devsym_min);
+}
+
+SWEEP(finding_the_maximum, "max", computed, 0) {
+    return reduce(devsym_max);
+}
+
+SWEEP(checking_kernels, "check_kernels", uploaded, 0) {
+    return devsym_check_kernels(registry);
 }
 
 /* ---- Snapshots ------------------------------------------------------------------------------ */
@@ -408,6 +427,42 @@ static void saved_and_changed(void) {
 
 SWEEP(restoring, "restore", saved_and_changed, 0) {
     return devsym_restore_buffer(registry, NULL, 0, snapshot, snapshot_bytes, NULL);
+}
+
+static void one_array_saved_and_changed(void) {
+    const char *const name = "sweep_left";
+    OK(devsym_register(registry, name, DEVSYM_TYPE_OF(devsym_array_i32), scene.left));
+    OK(devsym_upload_all(registry));
+    snapshot_bytes = 0;
+    OK(devsym_save_to(registry, NULL, 0, keep_bytes, NULL, NULL));
+    OK(devsym_fill(registry, name, 3, NULL));
+}
+
+SWEEP(saving_to_a_writer, "save", one_array_saved_and_changed, 0) {
+    snapshot_bytes = 0;
+    const devsym_status status = devsym_save_to(registry, NULL, 0, keep_bytes, NULL, NULL);
+    sweep_result = status == DEVSYM_OK ? digest_of_bytes(0, snapshot, snapshot_bytes) : 0;
+    return status;
+}
+
+static int give_bytes(void *position, void *bytes, size_t size_bytes) {
+    memcpy(bytes, snapshot + *(size_t *)position, size_bytes);
+    *(size_t *)position += size_bytes;
+    return 0;
+}
+
+SWEEP(restoring_from_a_reader, "restore", one_array_saved_and_changed, 0) {
+    size_t position = 0;
+    return devsym_restore_from(registry, NULL, 0, give_bytes, &position, NULL);
+}
+
+SWEEP(restoring_from_a_file, "restore", one_array_saved_and_changed, 0) {
+    char path[] = "/tmp/devsym-sweep-XXXXXX";
+    const int file = mkstemp(path);
+    REQUIRE(write(file, snapshot, snapshot_bytes) == (ssize_t)snapshot_bytes && close(file) == 0);
+    const devsym_status status = devsym_restore(registry, NULL, 0, path, NULL);
+    REQUIRE(unlink(path) == 0);
+    return status;
 }
 
 static void saved_and_registered_anew(void) {
@@ -469,6 +524,45 @@ SWEEP(exporting, "export", computed, 0) {
         tensor->deleter(tensor);
     }
     return status;
+}
+
+SWEEP(exporting_in_the_older_form, "export", computed, 0) {
+    struct DLManagedTensor *tensor = NULL;
+    const devsym_status status = devsym_export_dlpack_legacy(registry, "sweep_left", NULL, &tensor);
+    if (tensor) {
+        sweep_result = (uint64_t)tensor->dl_tensor.shape[0];
+        tensor->deleter(tensor);
+    }
+    return status;
+}
+
+static DLTensor lent_tensor(void) {
+    static int64_t count = 8;
+    DLTensor tensor;
+    memset(&tensor, 0, sizeof tensor);
+    REQUIRE(devsym__global_sweep_lent.locate(&tensor.data) == 0);
+    tensor.device.device_type = STAT(BACKEND) == DEVSYM_BACKEND_HOST ? kDLCPU : kDLCUDA;
+    tensor.ndim = 1;
+    tensor.dtype.code = kDLInt;
+    tensor.dtype.bits = 32;
+    tensor.dtype.lanes = 1;
+    tensor.shape = &count;
+    return tensor;
+}
+
+SWEEP(adopting_a_tensor, "adopt", nothing, 0) {
+    static struct DLManagedTensorVersioned tensor;
+    tensor.version.major = 1;
+    tensor.dl_tensor = lent_tensor();
+    return devsym_adopt_dlpack(registry, "sweep_left", DEVSYM_TYPE_OF(devsym_array_i32), &tensor,
+                               NULL);
+}
+
+SWEEP(adopting_a_tensor_in_the_older_form, "adopt", nothing, 0) {
+    static struct DLManagedTensor tensor;
+    tensor.dl_tensor = lent_tensor();
+    return devsym_adopt_dlpack_legacy(registry, "sweep_left", DEVSYM_TYPE_OF(devsym_array_i32),
+                                      &tensor, NULL);
 }
 
 /* ---- Diagnostics ---------------------------------------------------------------------------- */
