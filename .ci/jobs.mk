@@ -9,8 +9,11 @@ address: GOALS := BUILD=build-address SANITIZE=address,undefined CFLAGS="-O1 -g"
 fuzz: GOALS := BUILD=build-fuzz fuzz
 lint: GOALS := BUILD=build-lint lint
 
-# The slow cases are long runs of one thread, or of code that quicker cases reach too.
-thread: export TEST_SKIP_SLOW := 1
+# These would take ThreadSanitizer over three minutes. They test size, not threads.
+thread: export TEST_SKIP := ten_million_nodes_on_a_small_stack \
+    factor_is_right_across_groups_of_panels \
+    factor_solves_a_system_with_more_rows_than_a_block_has_threads \
+    memory_comes_back_after_100000_random_releases
 
 .PHONY: all $(JOBS)
 all: $(JOBS)

@@ -36,6 +36,18 @@ static const char *why_no_device(void) {
     return NULL;
 }
 
+/* Whether `name` is one of the words in TEST_SKIP. */
+static bool is_left_out(const char *name) {
+    for (const char *word = getenv("TEST_SKIP"); word && *word; word += strspn(word, " ")) {
+        const size_t length = strcspn(word, " ");
+        if (length == strlen(name) && strncmp(word, name, length) == 0) {
+            return true;
+        }
+        word += length;
+    }
+    return false;
+}
+
 int main(void) {
     const char *obstacle = why_no_device();
     const bool skip_slow = getenv("TEST_SKIP_SLOW") != NULL;
@@ -44,7 +56,7 @@ int main(void) {
     const char *file = "";
     int skipped = 0;
     for (const test_entry *entry = first_entry; entry; entry = entry->next) {
-        if (obstacle || (skip_slow && entry->is_slow)) {
+        if (obstacle || (skip_slow && entry->is_slow) || is_left_out(entry->test()->name)) {
             skipped++;
             continue;
         }
