@@ -7,14 +7,23 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(memory, size_bytes) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(memory, size_bytes) ((void)0)
+#endif
+
 #define HUGE_PAGE_BYTES (2 * DEVSYM__MIB)
 #define LARGE_BYTES (512 * DEVSYM__KIB)
 /* From this size on, realloc moves pages and copies nothing. */
 #define REMAPPED_BYTES (32 * DEVSYM__MIB)
 #define MOST_SPARE_BYTES (64 * DEVSYM__MIB)
 
+#define LEAST_SPARE_BYTES (4 * DEVSYM__KIB)
+
 enum {
-    MOST_SPARE_BLOCKS = 32
+    MOST_SPARE_BLOCKS = 64
 };
 
 bool (*devsym__fault_hook)(devsym__fault_kind kind);
@@ -27,68 +36,75 @@ static void *checked(void *memory, size_t count, size_t element_bytes) {
     return memory;
 }
 
-/* Large blocks that were given back. They are shared by all registries. */
+/* Blocks that were given back, oldest first. They are shared by all registries. */
 static struct {
     pthread_mutex_t lock;
-    void *blocks[MOST_SPARE_BLOCKS];
+    struct {
+        void *memory;
+        size_t size_bytes;
+    } blocks[MOST_SPARE_BLOCKS];
     size_t count, size_bytes;
 } spare = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+static void *remove_spare(size_t index) {
+    void *memory = spare.blocks[index].memory;
+    ASAN_UNPOISON_MEMORY_REGION(memory, spare.blocks[index].size_bytes);
+    spare.size_bytes -= spare.blocks[index].size_bytes;
+    memmove(&spare.blocks[index], &spare.blocks[index + 1],
+            (--spare.count - index) * sizeof *spare.blocks);
+    return memory;
+}
+
 /* The smallest spare block that fits without much waste, or NULL. */
-static void *take_spare(size_t size_bytes) {
+static void *take_spare(size_t size_bytes, size_t alignment) {
     pthread_mutex_lock(&spare.lock);
-    size_t best = spare.count, best_bytes = 2 * size_bytes;
+    size_t best = spare.count, best_bytes = size_bytes + size_bytes / 2;
     for (size_t i = 0; i < spare.count; i++) {
-        const size_t block_bytes = malloc_usable_size(spare.blocks[i]);
-        if (block_bytes >= size_bytes && block_bytes <= best_bytes) {
+        if (spare.blocks[i].size_bytes >= size_bytes && spare.blocks[i].size_bytes <= best_bytes &&
+            ((uintptr_t)spare.blocks[i].memory & (alignment - 1)) == 0) {
             best = i;
-            best_bytes = block_bytes;
+            best_bytes = spare.blocks[i].size_bytes;
         }
     }
-    void *block = NULL;
-    if (best < spare.count) {
-        block = spare.blocks[best];
-        spare.blocks[best] = spare.blocks[--spare.count];
-        spare.size_bytes -= best_bytes;
-    }
+    void *memory = best < spare.count ? remove_spare(best) : NULL;
     pthread_mutex_unlock(&spare.lock);
-    return block;
+    return memory;
 }
 
 void devsym__recycle(void *memory) {
-    const size_t size_bytes =
-        memory && (uintptr_t)memory % HUGE_PAGE_BYTES == 0 ? malloc_usable_size(memory) : 0;
-    if (size_bytes >= HUGE_PAGE_BYTES) {
-        pthread_mutex_lock(&spare.lock);
-        if (spare.count < MOST_SPARE_BLOCKS && spare.size_bytes + size_bytes <= MOST_SPARE_BYTES) {
-            spare.blocks[spare.count++] = memory;
-            spare.size_bytes += size_bytes;
-            memory = NULL;
-        }
-        pthread_mutex_unlock(&spare.lock);
+    const size_t size_bytes = memory ? malloc_usable_size(memory) : 0;
+    if (size_bytes < LEAST_SPARE_BYTES || size_bytes > MOST_SPARE_BYTES / 2) {
+        free(memory);
+        return;
     }
-    free(memory);
+    pthread_mutex_lock(&spare.lock);
+    while (spare.count == MOST_SPARE_BLOCKS || spare.size_bytes + size_bytes > MOST_SPARE_BYTES) {
+        free(remove_spare(0));
+    }
+    ASAN_POISON_MEMORY_REGION(memory, size_bytes);
+    spare.blocks[spare.count].memory = memory;
+    spare.blocks[spare.count++].size_bytes = size_bytes;
+    spare.size_bytes += size_bytes;
+    pthread_mutex_unlock(&spare.lock);
 }
 
 void devsym__free_spare_memory(void) {
     pthread_mutex_lock(&spare.lock);
     while (spare.count > 0) {
-        free(spare.blocks[--spare.count]);
+        free(remove_spare(spare.count - 1));
     }
-    spare.size_bytes = 0;
     pthread_mutex_unlock(&spare.lock);
 }
 
-/* Faulting fresh memory in page by page takes longer than tracing into it, so large blocks ask for
- * huge pages. */
+/* Faulting fresh memory in page by page takes longer than tracing into it, so blocks are reused,
+ * and large ones ask for huge pages. */
 static void *obtain(size_t size_bytes, size_t alignment) {
     const bool is_large = size_bytes >= LARGE_BYTES && size_bytes <= SIZE_MAX / 2;
-    void *memory = NULL;
     if (is_large) {
         size_bytes = devsym__align(size_bytes, HUGE_PAGE_BYTES);
         alignment = HUGE_PAGE_BYTES;
-        memory = take_spare(size_bytes);
     }
+    void *memory = size_bytes >= LEAST_SPARE_BYTES ? take_spare(size_bytes, alignment) : NULL;
     if (memory) {
         return memory;
     }
@@ -139,7 +155,8 @@ devsym_status devsym__grow(void *items, size_t *capacity, size_t needed, size_t 
     void *old, *grown = NULL;
     memcpy(&old, items, sizeof old);
     const bool is_allowed = !is_refused(grown_capacity, element_bytes, &size_bytes);
-    if (is_allowed && (size_bytes < LARGE_BYTES || old_bytes >= REMAPPED_BYTES)) {
+    if (is_allowed &&
+        (size_bytes < (old ? LARGE_BYTES : LEAST_SPARE_BYTES) || old_bytes >= REMAPPED_BYTES)) {
         grown = realloc(old, size_bytes);
     } else if (is_allowed) {
         /* Room that is never touched costs nothing, and saves copies. */

@@ -11,7 +11,7 @@ void *devsym__allocate(size_t count, size_t element_bytes);
 void *devsym__allocate_zeroed(size_t count, size_t element_bytes);
 void *devsym__allocate_aligned(size_t size_bytes, size_t alignment);
 
-/* Like free, for memory from this file, but keeps up to 64 MiB of large blocks for the next call:
+/* Like free, for memory from this file, but keeps up to 64 MiB of blocks for the next call:
  * their pages are already mapped. */
 void devsym__recycle(void *memory);
 void devsym__free_spare_memory(void);

@@ -103,8 +103,7 @@ static devsym_status take_records(devsym__draft *draft, devsym__trace *trace, de
     draft->count = trace->roots.count;
     for (size_t i = 0; i < draft->count; i++) {
         const devsym__shape shape = trace->roots.items[i].shape;
-        draft->bindings[i] =
-            (devsym__binding){.shape = shape, .places = places, .storage = draft->storage};
+        draft->bindings[i] = (devsym__binding){0, shape, places, NULL, 0, draft->storage, NULL};
         places += shape.link_count;
     }
     return DEVSYM_OK;
@@ -165,6 +164,6 @@ void devsym__draft_destroy(devsym__draft *draft) {
     if (draft->storage) {
         free_storage(draft->storage);
     }
-    free(draft->bindings);
+    devsym__recycle(draft->bindings);
     *draft = (devsym__draft){0};
 }

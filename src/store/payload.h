@@ -87,9 +87,6 @@ static inline uint64_t devsym__device_address(const devsym__payload *payload, ui
 /* The payloads are uninitialised. NULL if out of memory. */
 devsym__payload_set *devsym__payload_set_create(size_t count);
 
-/* Any upload needs a slab, and allocating one takes longer than a small upload does. */
-devsym_status devsym__reserve_first_slab(devsym__store *store);
-
 /* Gives device memory to each payload whose `device` is 0, all or none, packed in their order. */
 devsym_status devsym__place_payloads(devsym__store *store, devsym__payload *payloads, size_t count);
 

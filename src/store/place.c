@@ -132,12 +132,3 @@ devsym_status devsym__place_payloads(devsym__store *store, devsym__payload *payl
     }
     return status;
 }
-
-devsym_status devsym__reserve_first_slab(devsym__store *store) {
-    if (store->placement == DEVSYM__PLACE_PACKED) {
-        uint64_t address = 0;
-        DEVSYM__TRY(devsym__slabs_take(&store->slabs, 1, 1, &address));
-        devsym__slabs_give(&store->slabs, address, 1);
-    }
-    return DEVSYM_OK;
-}

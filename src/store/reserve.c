@@ -234,8 +234,8 @@ void devsym__reservation_destroy(devsym__reservation *self, devsym__store *store
     }
     devsym__draft_destroy(&self->draft);
     free(self->set);
-    free(self->roots);
-    free(self->predecessors);
+    devsym__recycle(self->roots);
+    devsym__recycle(self->predecessors);
     free(self->prelude.items);
     *self = (devsym__reservation){0};
 }

@@ -27,7 +27,7 @@ devsym_status devsym__roots_sort(devsym__roots *roots) {
 }
 
 void devsym__roots_destroy(devsym__roots *roots) {
-    free(roots->items);
+    devsym__recycle(roots->items);
     *roots = (devsym__roots){0};
 }
 

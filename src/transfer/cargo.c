@@ -105,6 +105,14 @@ void devsym__rouse_for(devsym__engine *engine, uint64_t size_bytes) {
     }
 }
 
+void devsym__rouse_again(devsym__engine *engine, uint64_t size_bytes) {
+    if (size_bytes >= LEAST_THREADED_BYTES) {
+        devsym__workers_rouse(engine->workers,
+                              devsym__min(size_bytes / BYTES_PER_THREAD,
+                                          devsym__workers_started(engine->workers) + 1));
+    }
+}
+
 /* One chunk's work, to be cut into tasks. */
 typedef struct {
     devsym__engine *engine;

@@ -31,6 +31,9 @@ devsym_status devsym__cargo_add_ranges(devsym__cargo *cargo, const devsym__layou
 /* Wakes the threads that a transfer of this size will use. Call it once for a small one. */
 void devsym__rouse_for(devsym__engine *engine, uint64_t size_bytes);
 
+/* The same ahead of time, on a guess: it starts no thread. */
+void devsym__rouse_again(devsym__engine *engine, uint64_t size_bytes);
+
 bool devsym__has_pinned_span(const devsym__engine *engine, const devsym__cargo *cargo);
 
 /* Copies between the host and the image's bytes from `start` to `end`, which are at `bytes`. */

@@ -12,7 +12,8 @@ typedef struct {
     devsym__staging staging;
     devsym__workers *workers;
     uint64_t shareable_bytes; /* of all the transfers so far that threads would speed up */
-    bool uses_kernel;         /* else transfers use copies alone */
+    uint64_t last_upload_bytes;
+    bool uses_kernel; /* else transfers use copies alone */
     uint64_t max_links;
     /* Carries the data of asynchronous calls, so that it never queues behind the user's kernels. */
     devsym_stream side_stream;

@@ -15,7 +15,7 @@ devsym_status devsym__layout_begin(devsym__layout *layout, devsym__store *store,
 
 void devsym__layout_destroy(devsym__layout *layout) {
     free(layout->units.items);
-    free(layout->segments.items);
+    devsym__recycle(layout->segments.items);
     *layout = (devsym__layout){0};
 }
 

@@ -167,6 +167,7 @@ static devsym_status pack(packer *self, const devsym__reservation *reservation) 
     const size_t most_units = symbols.count + reservation->payload_count;
     DEVSYM__TRY(devsym__layout_begin(self->layout, self->store, most_units));
     DEVSYM__TRY(DEVSYM__RESERVE(&self->cargo->spans, most_units));
+    DEVSYM__TRY(DEVSYM__RESERVE(&self->layout->segments, symbols.count + 1));
     for (size_t i = 0; i < symbols.count; i++) {
         devsym__payload *root = reservation->roots[i];
         DEVSYM__TRY(is_sent_in_parts(root)

@@ -13,7 +13,7 @@ void devsym__schedule_destroy(devsym__schedule *schedule) {
     if (schedule) {
         devsym__survey_destroy(&schedule->survey);
         devsym__cargo_destroy(&schedule->cargo);
-        free(schedule);
+        devsym__recycle(schedule);
     }
 }
 

@@ -22,6 +22,7 @@ static devsym_status send_schedule(devsym__engine *engine, devsym__symbols symbo
                                    devsym__pending *pending) {
     const devsym__shipment shipment = {symbols, &schedule->survey.layout.segments, &schedule->cargo,
                                        prelude};
+    engine->last_upload_bytes = schedule->cargo.size_bytes;
     return devsym__send(engine, &shipment, pending);
 }
 
@@ -110,6 +111,13 @@ static devsym_status upload_later(devsym__engine *engine, devsym__symbols symbol
 
 devsym_status devsym__upload(devsym__engine *engine, devsym__symbols symbols,
                              devsym__timing timing) {
+    /* Threads take about as long to wake as this many symbols take to prepare. */
+    enum {
+        MANY_SYMBOLS = 256
+    };
+    if (symbols.count >= MANY_SYMBOLS) {
+        devsym__rouse_again(engine, engine->last_upload_bytes);
+    }
     const devsym__schedule *reusable = NULL;
     DEVSYM__TRY(find_reusable(symbols, &reusable));
     return timing.is_async ? upload_later(engine, symbols, reusable, timing.stream)
