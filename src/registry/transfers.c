@@ -8,6 +8,7 @@ static devsym_status transfer(devsym_registry *registry, devsym__way way, const 
     devsym__symbols symbols;
     DEVSYM__TRY(devsym__select(registry, names, count, &symbols));
     for (size_t i = 0; i < symbols.count; i++) {
+        devsym__prefetch_symbol(symbols.items[i]);
         DEVSYM__TRY(devsym__check_state(symbols.items[i], way == DEVSYM__OUTWARD));
     }
     DEVSYM__TRY(devsym__refuse_capture(&registry->engine, timing.stream));

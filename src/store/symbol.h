@@ -38,6 +38,16 @@ static inline bool devsym__is_global(const devsym__payload *root) {
     return !(root->flags & DEVSYM__PAYLOAD_OWNS_MEMORY);
 }
 
+/* In a tight loop over many symbols, these misses overlap. In the long loops after it, they would
+ * come one at a time. */
+static inline void devsym__prefetch_symbol(const devsym__symbol *symbol) {
+    __builtin_prefetch(symbol->root);
+    __builtin_prefetch((const void *)((uint64_t)symbol->root - sizeof(devsym__payload_set)));
+    __builtin_prefetch(&symbol->root->flags);
+    __builtin_prefetch(symbol->binding.shape.links);
+    __builtin_prefetch(&symbol->binding.storage);
+}
+
 /* The symbol's host struct with its recorded shape, for a replay or an error. */
 static inline devsym__root devsym__root_of(const devsym__symbol *symbol) {
     return (devsym__root){.name = symbol->name,
