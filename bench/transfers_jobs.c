@@ -8,14 +8,16 @@
 #include <unistd.h>
 
 enum {
-    MIN_RUNS = 11,
+    MIN_RUNS = 3,
+    STEADY_RUNS = 11,
     MAX_RUNS = 201,
     MAX_HANGS = 2,
     HANG_SECONDS = 20,
     FULL_RUN_HANG_SECONDS = 300
 };
 
-static const double warm_up_seconds = 0.1, enough_seconds = 0.05, limit_seconds = 2;
+static const double warm_up_seconds = 0.1, enough_seconds = 0.05, steady_seconds = 0.5,
+                    limit_seconds = 2;
 
 /* Shared with the child, which keeps it up to date. */
 static struct {
@@ -113,7 +115,8 @@ static bool wants_another_run(size_t count, double elapsed_seconds) {
     if (count < MIN_RUNS) {
         return count == 0 || elapsed_seconds < limit_seconds;
     }
-    return count < MAX_RUNS && elapsed_seconds < enough_seconds;
+    return count < MAX_RUNS &&
+           elapsed_seconds < (count < STEADY_RUNS ? steady_seconds : enough_seconds);
 }
 
 void record_median(double (*run)(void *), void *context, const char *name, ...) {
