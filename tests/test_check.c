@@ -176,7 +176,7 @@ TEST(every_call_that_could_lose_the_evidence_looks_first) {
           "close \"check_bytes\": data was overrun");
 }
 
-TEST(the_overrun_is_blamed_on_the_right_row) {
+SLOW_TEST(the_overrun_is_blamed_on_the_right_row) {
     enum {
         COLUMNS = 5000 /* so many that they share allocations */
     };
@@ -208,7 +208,7 @@ static bool fail_one(devsym__fault_kind kind) {
     return --faults_to_go == 0;
 }
 
-TEST(a_checked_upload_that_fails_anywhere_leaves_nothing_behind) {
+SLOW_TEST(a_checked_upload_that_fails_anywhere_leaves_nothing_behind) {
     enum {
         COLUMNS = 70
     };
