@@ -194,6 +194,7 @@ scene_state observe_scene(void) {
     find_struct(&self, "sweep_model");
     find_struct(&self, "sweep_peer");
     find_struct(&self, "sweep_left");
+    find_struct(&self, "extra");
     if (self.state.has_stale_symbol) {
         return self.state;
     }

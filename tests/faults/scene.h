@@ -68,7 +68,8 @@ DEVSYM_TYPE(packet, p) {
 }
 
 /* "sweep_model" is a global. "sweep_peer", a constant, points to it and shares its cells.
- * "sweep_left" is a global, and "right" and "packet" are objects. */
+ * "sweep_left" is a global, and "right" and "packet" are objects. A sweep may add a symbol
+ * called "extra", of which only staleness is observed. */
 typedef struct {
     model *main, *peer;
     devsym_array_i32 *left;

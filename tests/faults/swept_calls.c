@@ -236,15 +236,15 @@ static int32_t long_elements[LONG_COUNT];
 static devsym_array_i32 long_array = {long_elements, LONG_COUNT};
 
 static void with_a_long_array(void) {
-    OK(devsym_register_object(registry, "long", DEVSYM_TYPE_OF(devsym_array_i32), &long_array));
+    OK(devsym_register_object(registry, "extra", DEVSYM_TYPE_OF(devsym_array_i32), &long_array));
 }
 
 SWEEP(growing_staging_and_starting_threads, "", with_a_long_array, SWEEP_OPTIONAL_ONLY) {
     for (int round = 0; round < 6; round++) {
         long_elements[LONG_COUNT - 1] = round;
-        OK(devsym_upload(registry, "long"));
+        OK(devsym_upload(registry, "extra"));
         long_elements[LONG_COUNT - 1] = -1;
-        OK(devsym_download(registry, "long"));
+        OK(devsym_download(registry, "extra"));
         REQUIRE(long_elements[LONG_COUNT - 1] == round);
     }
     return DEVSYM_OK;
@@ -256,7 +256,7 @@ static devsym_array_i32 pinned_array = {NULL, LONG_COUNT};
 static void with_a_pinned_array(void) {
     REQUIRE(pinned_array.data ||
             cudaMallocHost(&pinned_array.data, sizeof long_elements) == cudaSuccess);
-    OK(devsym_register_object(registry, "pinned", DEVSYM_TYPE_OF(devsym_array_i32), &pinned_array));
+    OK(devsym_register_object(registry, "extra", DEVSYM_TYPE_OF(devsym_array_i32), &pinned_array));
     OK(devsym_upload_all(registry));
 }
 
@@ -292,7 +292,7 @@ static void with_many_pointers(void) {
         cells[i] = &long_elements[i * 7919 % MANY_POINTERS];
         *cells[i] = i;
     }
-    OK(devsym_register_object(registry, "shelf", DEVSYM_TYPE_OF(shelf), &many));
+    OK(devsym_register_object(registry, "extra", DEVSYM_TYPE_OF(shelf), &many));
 }
 
 SWEEP(uploading_many_pointers, "upload", with_many_pointers, 0) {
@@ -300,7 +300,7 @@ SWEEP(uploading_many_pointers, "upload", with_many_pointers, 0) {
     void *copy = NULL;
     sweep_stop_faults();
     if (status == DEVSYM_OK) {
-        OK(devsym_download_copy(registry, "shelf", &copy));
+        OK(devsym_download_copy(registry, "extra", &copy));
         for (int i = 0; i < MANY_POINTERS; i++) {
             REQUIRE(*((shelf *)copy)->cells[i] == i);
         }
