@@ -156,7 +156,8 @@ TEST(default_thread_count_follows_the_usable_cpus) {
     OK(devsym_close(tied));
 }
 
-TEST(idle_workers_sleep_and_wake_again) {
+/* Under compute-sanitizer, whose own threads never rest, the process is never quiet. */
+SLOW_TEST(idle_workers_sleep_and_wake_again) {
     reopen_with(0, 4);
     check_round_trip(16 * mib, 0);
     ck_assert_uint_gt(STAT(THREADS), 0);

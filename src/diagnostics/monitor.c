@@ -1,4 +1,4 @@
-#include "diagnostics/monitor.h"
+#include "registry/monitor.h"
 
 #include "base/clock.h"
 #include "diagnostics/checks.h"

@@ -1,9 +1,9 @@
 /* An adopted symbol has a host struct and a description of the library's own, in which `data` is
  * foreign. Its binding reaches a payload that stands for the owner's memory, so the owner gets that
  * back exactly when devsym would have freed memory of its own. */
-#include "diagnostics/monitor.h"
 #include "interop/tensor.h"
 #include "registry/globals.h"
+#include "registry/monitor.h"
 
 #include <devsym/interop.h>
 

@@ -1,7 +1,7 @@
 /* An exported tensor holds a reference to its payload, and keeps enough of the registry alive to
  * give that back. */
-#include "diagnostics/monitor.h"
 #include "interop/tensor.h"
+#include "registry/monitor.h"
 #include "transfer/pipe.h"
 
 #include <devsym/interop.h>

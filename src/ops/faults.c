@@ -1,5 +1,5 @@
 /* Collects what checked indices and checked copies reported, for devsym_check_kernels. */
-#include "diagnostics/monitor.h"
+#include "registry/monitor.h"
 #include "registry/registry.h"
 
 #include <devsym/array.h>

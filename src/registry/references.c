@@ -1,6 +1,6 @@
 /* Retaining and releasing symbols, and giving memory back. */
-#include "diagnostics/monitor.h"
 #include "registry/globals.h"
+#include "registry/monitor.h"
 #include "registry/registry.h"
 
 /* The symbols whose last reference a call drops. */

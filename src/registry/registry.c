@@ -1,8 +1,8 @@
 /* Opening and closing, statistics, and the frame around each call. */
 #include "registry/registry.h"
 
-#include "diagnostics/monitor.h"
 #include "registry/globals.h"
+#include "registry/monitor.h"
 
 #define MOST_POINTERS ((size_t)1 << 31)
 

@@ -1,6 +1,6 @@
 /* The public transfer calls: they resolve names and check state, and the transfer layer does the
  * rest. */
-#include "diagnostics/monitor.h"
+#include "registry/monitor.h"
 #include "registry/registry.h"
 
 static devsym_status transfer(devsym_registry *registry, devsym__way way, const char *const *names,

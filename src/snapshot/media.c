@@ -1,5 +1,5 @@
 /* The public calls: each names a medium. */
-#include "diagnostics/monitor.h"
+#include "registry/monitor.h"
 #include "snapshot/atomic_file.h"
 #include "snapshot/snapshot.h"
 

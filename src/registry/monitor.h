@@ -1,8 +1,8 @@
-/* What the environment asks of a registry: DEVSYM_LOG, DEVSYM_LEAKS, DEVSYM_CHECK, and ranges for
- * an attached profiler. With none of them the registry has no monitor, and each hook costs one
- * test. */
-#ifndef DEVSYM_DIAGNOSTICS_MONITOR_H
-#define DEVSYM_DIAGNOSTICS_MONITOR_H
+/* The hooks that a registry calls, and src/diagnostics provides, for what the environment asks:
+ * DEVSYM_LOG, DEVSYM_LEAKS, DEVSYM_CHECK, and ranges for an attached profiler. With none of them
+ * the registry has no monitor, and each hook costs one test. */
+#ifndef DEVSYM_REGISTRY_MONITOR_H
+#define DEVSYM_REGISTRY_MONITOR_H
 
 #include "registry/registry.h"
 
