@@ -27,7 +27,7 @@ static devsym_array_f32 *upload_array(const char *name, int count, float value) 
 
 static tensor *exported(const char *name) {
     tensor *result = NULL;
-    OK(devsym_export_dlpack(registry, name, NULL, &result));
+    OK(devsym_export_dlpack(registry, name, &result, NULL));
     return result;
 }
 
@@ -60,7 +60,7 @@ TEST(a_grid_keeps_its_strides_and_its_element_type) {
     OK(devsym_register_object(registry, "grid", DEVSYM_TYPE_OF(devsym_grid_i16), &grid));
     OK(devsym_upload(registry, "grid"));
     struct DLManagedTensor *result = NULL;
-    OK(devsym_export_dlpack_legacy(registry, "grid", NULL, &result));
+    OK(devsym_export_dlpack_legacy(registry, "grid", &result, NULL));
     const DLTensor *view = &result->dl_tensor;
     REQUIRE(view->dtype.code == kDLInt && view->dtype.bits == 16 && view->ndim == 2);
     REQUIRE(view->shape[0] == 3 && view->shape[1] == 4);
@@ -152,10 +152,10 @@ TEST(the_shape_is_the_one_on_the_device) {
     REQUIRE(part->dl_tensor.data == (float *)whole->dl_tensor.data + 4 &&
             part->dl_tensor.shape[0] == 6);
     DEVSYM_LAUNCH(export_narrow, 1, 0, 7);
-    FAILS(devsym_export_dlpack(registry, "export_array", NULL, &refused), DEVSYM_ERROR_DEVICE_DATA,
+    FAILS(devsym_export_dlpack(registry, "export_array", &refused, NULL), DEVSYM_ERROR_DEVICE_DATA,
           "reach outside its memory");
     DEVSYM_LAUNCH(export_narrow, 1, 0, -1);
-    FAILS(devsym_export_dlpack(registry, "export_array", NULL, &refused), DEVSYM_ERROR_DEVICE_DATA,
+    FAILS(devsym_export_dlpack(registry, "export_array", &refused, NULL), DEVSYM_ERROR_DEVICE_DATA,
           "negative");
     ck_assert_ptr_null(refused);
     whole->deleter(whole);
@@ -211,19 +211,19 @@ TEST(what_cannot_be_a_tensor_is_refused) {
     devsym_const_array_f32 view = {box.inner, 4};
     OK(devsym_register_object(registry, "box", DEVSYM_TYPE_OF(export_box), &box));
     OK(devsym_register(registry, "export_twin", DEVSYM_TYPE_OF(devsym_const_array_f32), &view));
-    FAILS(devsym_export_dlpack(registry, "export_twin", NULL, &result), DEVSYM_ERROR_STATE,
+    FAILS(devsym_export_dlpack(registry, "export_twin", &result, NULL), DEVSYM_ERROR_STATE,
           "upload");
     OK(devsym_upload_all(registry));
-    FAILS(devsym_export_dlpack(registry, "export_twin", NULL, &result), DEVSYM_ERROR_STATE,
+    FAILS(devsym_export_dlpack(registry, "export_twin", &result, NULL), DEVSYM_ERROR_STATE,
           "inside another symbol's struct");
-    FAILS(devsym_export_dlpack_legacy(registry, "export_twin", NULL, &legacy), DEVSYM_ERROR_TYPE,
+    FAILS(devsym_export_dlpack_legacy(registry, "export_twin", &legacy, NULL), DEVSYM_ERROR_TYPE,
           "read-only");
-    FAILS(devsym_export_dlpack(registry, "box", NULL, &result), DEVSYM_ERROR_TYPE,
+    FAILS(devsym_export_dlpack(registry, "box", &result, NULL), DEVSYM_ERROR_TYPE,
           "export \"box\": export_box is not one of");
-    FAILS(devsym_export_dlpack(registry, "bxo", NULL, &result), DEVSYM_ERROR_NOT_FOUND, "bxo");
+    FAILS(devsym_export_dlpack(registry, "bxo", &result, NULL), DEVSYM_ERROR_NOT_FOUND, "bxo");
     FAILS(devsym_export_dlpack(registry, "box", NULL, NULL), DEVSYM_ERROR_ARGUMENT, "`tensor`");
-    FAILS(devsym_export_dlpack(registry, NULL, NULL, &result), DEVSYM_ERROR_ARGUMENT, "`name`");
-    FAILS(devsym_export_dlpack(NULL, "box", NULL, &result), DEVSYM_ERROR_ARGUMENT, "`registry`");
+    FAILS(devsym_export_dlpack(registry, NULL, &result, NULL), DEVSYM_ERROR_ARGUMENT, "`name`");
+    FAILS(devsym_export_dlpack(NULL, "box", &result, NULL), DEVSYM_ERROR_ARGUMENT, "`registry`");
     REQUIRE(!result && !legacy);
 }
 
@@ -239,7 +239,7 @@ GATED_TEST(an_export_and_a_deleter_wait_for_kernels) {
     uint32_t last = 0;
     queue_delay(other);
     queue_add(other, (stream_words *)on_device, 3);
-    OK(devsym_export_dlpack(registry, "words", other.stream, &result));
+    OK(devsym_export_dlpack(registry, "words", &result, other.stream));
     const uint32_t *data = (const uint32_t *)result->dl_tensor.data;
     test_read_device(&last, data + 99, sizeof last);
     ck_assert_uint_eq(last, 3);

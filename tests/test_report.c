@@ -170,7 +170,7 @@ TEST(adoptions_and_exports_show) {
     struct DLManagedTensorVersioned *tensor = NULL;
     OK(devsym_adopt_dlpack(registry, "report_adopted", DEVSYM_TYPE_OF(devsym_array_f32),
                            &lent->versioned, NULL));
-    OK(devsym_export_dlpack(registry, "report_adopted", NULL, &tensor));
+    OK(devsym_export_dlpack(registry, "report_adopted", &tensor, NULL));
     const char *text = report_of(NULL, DEVSYM_REPORT_TEXT);
     CONTAINS(text, printed("\n  data: adopted, device %p = #2\n", (void *)lent->data));
     CONTAINS(

@@ -54,11 +54,11 @@ DEVSYM_API devsym_status devsym_adopt_dlpack_legacy(devsym_registry *registry, c
  * thread; that waits for running kernels. A devsym_const_* type gives a read-only tensor, which the
  * older form cannot express and so refuses. */
 DEVSYM_API devsym_status devsym_export_dlpack(devsym_registry *registry, const char *name,
-                                              devsym_stream stream,
-                                              struct DLManagedTensorVersioned **tensor);
+                                              struct DLManagedTensorVersioned **tensor,
+                                              devsym_stream stream);
 DEVSYM_API devsym_status devsym_export_dlpack_legacy(devsym_registry *registry, const char *name,
-                                                     devsym_stream stream,
-                                                     struct DLManagedTensor **tensor);
+                                                     struct DLManagedTensor **tensor,
+                                                     devsym_stream stream);
 
 #ifdef __cplusplus
 }

@@ -75,10 +75,10 @@ devsym_status layer_run(int64_t pictures, int64_t classes) {
 }
 
 devsym_status layer_export(void **tensor, int is_versioned) {
-    return is_versioned ? devsym_export_dlpack(registry, "scores", NULL,
-                                               (struct DLManagedTensorVersioned **)tensor)
-                        : devsym_export_dlpack_legacy(registry, "scores", NULL,
-                                                      (struct DLManagedTensor **)tensor);
+    return is_versioned ? devsym_export_dlpack(registry, "scores",
+                                               (struct DLManagedTensorVersioned **)tensor, NULL)
+                        : devsym_export_dlpack_legacy(registry, "scores",
+                                                      (struct DLManagedTensor **)tensor, NULL);
 }
 
 /* For the demonstration: the address in a grid global's `data`. */

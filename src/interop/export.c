@@ -155,7 +155,7 @@ static devsym_status export_call(devsym_registry *registry, const char *name, de
 }
 
 devsym_status devsym_export_dlpack(devsym_registry *registry, const char *name,
-                                   devsym_stream stream, struct DLManagedTensorVersioned **tensor) {
+                                   struct DLManagedTensorVersioned **tensor, devsym_stream stream) {
     exported *result = NULL;
     const devsym_status status = export_call(registry, name, stream, tensor, true, &result);
     if (result) {
@@ -165,7 +165,7 @@ devsym_status devsym_export_dlpack(devsym_registry *registry, const char *name,
 }
 
 devsym_status devsym_export_dlpack_legacy(devsym_registry *registry, const char *name,
-                                          devsym_stream stream, struct DLManagedTensor **tensor) {
+                                          struct DLManagedTensor **tensor, devsym_stream stream) {
     exported *result = NULL;
     const devsym_status status = export_call(registry, name, stream, tensor, false, &result);
     if (result) {

@@ -518,7 +518,7 @@ SWEEP(adopting_again_in_a_stream, "adopt", adopted, SWEEP_QUEUES) {
 
 SWEEP(exporting, "export", computed, 0) {
     struct DLManagedTensorVersioned *tensor = NULL;
-    const devsym_status status = devsym_export_dlpack(registry, "right", sweep_stream, &tensor);
+    const devsym_status status = devsym_export_dlpack(registry, "right", &tensor, sweep_stream);
     if (tensor) {
         sweep_result = (uint64_t)tensor->dl_tensor.shape[0];
         tensor->deleter(tensor);
@@ -528,7 +528,7 @@ SWEEP(exporting, "export", computed, 0) {
 
 SWEEP(exporting_in_the_older_form, "export", computed, 0) {
     struct DLManagedTensor *tensor = NULL;
-    const devsym_status status = devsym_export_dlpack_legacy(registry, "sweep_left", NULL, &tensor);
+    const devsym_status status = devsym_export_dlpack_legacy(registry, "sweep_left", &tensor, NULL);
     if (tensor) {
         sweep_result = (uint64_t)tensor->dl_tensor.shape[0];
         tensor->deleter(tensor);
