@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #define BLOCK_BYTES DEVSYM__BRIDGED_GAP_BYTES
+#define LEAST_HUGE_BYTES (4 * DEVSYM__MIB)
 #define LEAST_PAGE_BYTES 4096
 
 /* Each round may uncover more reads. After this many, fetching everything is quicker. */
@@ -35,6 +36,16 @@ static bool want(devsym__shadow *shadow, uint64_t offset, uint64_t size_bytes) {
     return is_news;
 }
 
+/* Huge pages would blind the witness, but not where every byte is about to be fetched. */
+static void use_huge_pages(const devsym__shadow *shadow, const devsym__index *windows) {
+    for (size_t i = 0; i < windows->count; i++) {
+        const devsym__entry window = windows->items[i];
+        if (window.value >= LEAST_HUGE_BYTES) {
+            (void)madvise((void *)(shadow->base + window.key), window.value, MADV_HUGEPAGE);
+        }
+    }
+}
+
 static devsym_status fetch_wanted(devsym__shadow *shadow) {
     const uint64_t image_bytes = shadow->survey->layout.size_bytes;
     devsym__index windows = {0};
@@ -50,6 +61,7 @@ static devsym_status fetch_wanted(devsym__shadow *shadow) {
         status = devsym__join_ranges(&windows);
     }
     if (status == DEVSYM_OK) {
+        use_huge_pages(shadow, &windows);
         status = devsym__pipe_image(shadow->engine, DEVSYM__OUTWARD, shadow->route, &windows,
                                     (void *)shadow->base);
     }

@@ -58,12 +58,17 @@ static char *bytes_of(const pipeline *self, size_t number, chunk part) {
            part.start % PHASE_BYTES;
 }
 
+static uint64_t size_of(const devsym__index *windows) {
+    uint64_t size_bytes = 0;
+    for (size_t i = 0; i < windows->count; i++) {
+        size_bytes += windows->items[i].value;
+    }
+    return size_bytes;
+}
+
 static void divide_staging(pipeline *self) {
     devsym__staging *staging = &self->engine->staging;
-    uint64_t total_bytes = 0;
-    for (size_t i = 0; i < self->windows->count; i++) {
-        total_bytes += self->windows->items[i].value;
-    }
+    const uint64_t total_bytes = size_of(self->windows);
     const uint64_t ring_bytes =
         (self->way == DEVSYM__INWARD ? WANTED_SLOTS : MOST_SLOTS) * LARGEST_CHUNK_BYTES;
     devsym__staging_expect(staging, &self->engine->device, devsym__min(total_bytes, ring_bytes),
@@ -152,18 +157,34 @@ devsym_status devsym__pipe(devsym__engine *engine, devsym__way way, devsym__rout
     return status;
 }
 
-static devsym_status fill_from_image(void *image, char *bytes, uint64_t start, uint64_t end) {
-    memcpy(bytes, (char *)image + start, end - start);
-    return DEVSYM_OK;
+typedef struct {
+    devsym__workers *workers; /* NULL if the image is too small for threads */
+    devsym__way way;
+    char *image;
+    char *to;
+    const char *from;
+} image_copy;
+
+static void copy_share(void *argument, devsym__share share) {
+    const image_copy *self = argument;
+    memcpy(self->to + share.begin, self->from + share.begin, share.end - share.begin);
 }
 
-static devsym_status drain_to_image(void *image, char *bytes, uint64_t start, uint64_t end) {
-    memcpy((char *)image + start, bytes, end - start);
+static devsym_status copy_chunk(void *argument, char *bytes, uint64_t start, uint64_t end) {
+    image_copy *self = argument;
+    self->to = self->way == DEVSYM__INWARD ? bytes : self->image + start;
+    self->from = self->way == DEVSYM__INWARD ? self->image + start : bytes;
+    if (self->workers) {
+        devsym__for_shares(self->workers, end - start, copy_share, self);
+    } else {
+        memcpy(self->to, self->from, end - start);
+    }
     return DEVSYM_OK;
 }
 
 devsym_status devsym__pipe_image(devsym__engine *engine, devsym__way way, devsym__route route,
                                  const devsym__index *windows, void *image) {
-    return devsym__pipe(engine, way, route, windows,
-                        way == DEVSYM__INWARD ? fill_from_image : drain_to_image, image);
+    image_copy self = {size_of(windows) >= LARGEST_CHUNK_BYTES ? engine->workers : NULL, way, image,
+                       NULL, NULL};
+    return devsym__pipe(engine, way, route, windows, copy_chunk, &self);
 }
