@@ -113,7 +113,7 @@ void run_jobs_apart(void (*job)(size_t), size_t count) {
 
 static bool wants_another_run(size_t count, double elapsed_seconds) {
     if (count < MIN_RUNS) {
-        return count == 0 || elapsed_seconds < limit_seconds;
+        return count == 0 || is_full_run || elapsed_seconds < limit_seconds;
     }
     return count < MAX_RUNS &&
            elapsed_seconds < (count < STEADY_RUNS ? steady_seconds : enough_seconds);

@@ -29,6 +29,8 @@ static void linear_job(size_t index) {
     CUDA(cudaGetSymbolAddress(&address, mesh_symbol())); /* starts CUDA and loads the module */
     workload *w = workload_create(&shapes[index]);
     const double before_bytes = resident_bytes();
+    /* Several runs however slow, so that no median is of a first download, which also plans. */
+    is_full_run = true;
     measure_mover(&devsym_mover, "linear", w);
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
