@@ -89,7 +89,7 @@ static void discard(workload *w) {
 
 /* Gangs take turns to add up a reduction, so small work should not start many. */
 static int gang_count(long work) {
-    return work < 1000 * 1000 ? (int)(work / 1000) + 1 : 1000;
+    return work < 1000000 ? (int)(work / 1000) + 1 : 1000;
 }
 
 /* The three kernels return how many words had the `expected` key, and give them the `next`. */

@@ -85,10 +85,10 @@ static bool visit_block(const workload *w, size_t block, void *(*visit)(void *))
 
 static void shuffle(void **blocks, size_t count) {
     unsigned short state[3] = {1, 2, 3};
-    for (size_t i = count - 1; i > 0; i--) {
-        const size_t j = (size_t)nrand48(state) % (i + 1);
-        void *const moved = blocks[i];
-        blocks[i] = blocks[j];
+    for (size_t left = count; left > 1; left--) {
+        const size_t j = (size_t)nrand48(state) % left;
+        void *const moved = blocks[left - 1];
+        blocks[left - 1] = blocks[j];
         blocks[j] = moved;
     }
 }

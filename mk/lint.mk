@@ -1,10 +1,13 @@
 # Formatting and static checks, with warnings as errors. FILES="a.c b.h" checks only those.
-# clang-tidy sees each file as the host back end builds it. It cannot parse current CUDA headers,
-# so *_gpu.* files, kernels/*.cu and the benchmarks rely on nvcc's warnings (WERROR=1).
+# clang-tidy sees each file as the host back end builds it. It cannot parse current CUDA C++,
+# so files that only nvcc compiles rely on its warnings (WERROR=1), and the OpenACC rival on gcc's.
 
 FILES ?= $(shell find include src kernels mpi samples tests bench scripts -type f)
 FORMATTED := $(filter %.c %.h %.cc %.cu %.cuh,$(FILES))
 TIDIED := $(call only_for,host,$(filter-out kernels/%.cu bench/% $(UNBUILT_MPI_FILES),$(filter %.c %.cc %.cu,$(FILES))))
+CUDA_C_FILES := $(filter-out %_openacc.c $(UNBUILT_MPI_FILES),$(filter bench/%.c %_gpu.c,$(FILES)))
+TIDIED += $(if $(NVCC),$(CUDA_C_FILES))
+$(CUDA_C_FILES:%=tidy/%): TIDY_FLAGS += -UDEVSYM_HOST -Ibench -isystem $(CUDA_HOME)/include
 PYTHON_FILES := $(filter %.py,$(FILES))
 TYPED_PYTHON_FILES := $(filter-out tests/%,$(PYTHON_FILES))
 TIDY_FLAGS += -DDEVSYM_HOST -D_GNU_SOURCE $(INCLUDES) $(LIBRARY_INCLUDES) -Itests -Isamples
