@@ -25,8 +25,7 @@ typedef struct {
 static devsym_status index_link(scanner *self, size_t index) {
     const devsym__link *link = &self->trace->links.items[index];
     const devsym__reach reach = devsym__reach_of(self->trace->details.items, link);
-    const uint64_t field_bytes =
-        link->kind == DEVSYM__KIND_FOREIGN ? sizeof(void *) : devsym__opaque_bytes(link);
+    const uint64_t field_bytes = devsym__nonportable_bytes(link);
     if (field_bytes) {
         DEVSYM__TRY(devsym__index_add(&self->described, link->slot, field_bytes));
     }
@@ -80,10 +79,9 @@ static devsym_status scan_root(const scanner *self, const devsym__root *root) {
 }
 
 static devsym_status refuse_element(const scanner *self, const devsym__link *link, uint64_t slot) {
-    const devsym__root *root = self->trace->roots.items;
-    while (link >= root->shape.links + root->shape.link_count) {
-        root++;
-    }
+    const devsym__trace *trace = self->trace;
+    const devsym__root *root =
+        &trace->roots.items[devsym__root_of_link(trace, (size_t)(link - trace->links.items), 0)];
     const uint64_t lead_bytes = devsym__lead_bytes(root->shape.details, link);
     const uint64_t offset = slot - link->value - lead_bytes,
                    element_bytes = link->site->element_bytes;

@@ -17,15 +17,6 @@ typedef struct {
     devsym__index empties;  /* slot of an empty array -> link */
 } devsym__planner;
 
-/* The root whose descriptions ran link `index`; it is no earlier than root `from`. */
-static inline size_t devsym__root_of_link(const devsym__trace *trace, size_t index, size_t from) {
-    const devsym__shape *shape = &trace->roots.items[from].shape;
-    while (trace->links.items + index >= shape->links + shape->link_count) {
-        shape = &trace->roots.items[++from].shape;
-    }
-    return from;
-}
-
 /* Makes the regions, and gives each link that owns memory its target. */
 devsym_status devsym__merge_ranges(devsym__planner *planner);
 

@@ -167,15 +167,6 @@ devsym_status devsym__add_symbol_at(devsym_registry *registry, const char *name,
     return status;
 }
 
-devsym_status devsym__add_symbol(devsym_registry *registry, const char *name,
-                                 const devsym_type *type, void *host,
-                                 const devsym__global *global) {
-    uint64_t address = 0;
-    DEVSYM__TRY(devsym__check_newcomer(registry, name, type, host));
-    DEVSYM__TRY(global ? locate(&registry->engine.device, global, type, &address) : DEVSYM_OK);
-    return devsym__add_symbol_at(registry, name, type, host, global, address);
-}
-
 void devsym__remove_name(devsym_registry *registry, devsym__symbol *symbol) {
     devsym__named *named = (devsym__named *)symbol;
     HASH_DEL(registry->names, named); // NOLINT(clang-analyzer-core.NullDereference): it is there
@@ -188,7 +179,9 @@ devsym_status devsym__register_global(devsym_registry *registry, const char *nam
     const devsym__global *global = NULL;
     DEVSYM__TRY(devsym__check_newcomer(registry, name, type, host));
     DEVSYM__TRY(devsym__find_global(name, registry->engine.device.backend->id, &global));
-    return devsym__add_symbol(registry, name, type, host, global);
+    uint64_t address = 0;
+    DEVSYM__TRY(locate(&registry->engine.device, global, type, &address));
+    return devsym__add_symbol_at(registry, name, type, host, global, address);
 }
 
 devsym_status devsym_register(devsym_registry *registry, const char *name, const devsym_type *type,
@@ -206,7 +199,10 @@ devsym_status devsym_register_object(devsym_registry *registry, const char *name
     devsym__call call;
     devsym_status status = devsym__begin(&call, registry);
     if (status == DEVSYM_OK) {
-        status = devsym__add_symbol(registry, name, type, host, NULL);
+        status = devsym__check_newcomer(registry, name, type, host);
+    }
+    if (status == DEVSYM_OK) {
+        status = devsym__add_symbol_at(registry, name, type, host, NULL, 0);
     }
     return devsym__end(&call, status, "register", name);
 }

@@ -90,11 +90,8 @@ devsym_status devsym__select(devsym_registry *registry, const char *const *names
 devsym_status devsym__register_global(devsym_registry *registry, const char *name,
                                       const devsym_type *type, void *host);
 
-/* Registers a symbol: for `global`, whose record must outlive it, or with NULL as an object. */
-devsym_status devsym__add_symbol(devsym_registry *registry, const char *name,
-                                 const devsym_type *type, void *host, const devsym__global *global);
-
-/* The first and last steps of that, for a caller that finds the global's address itself. */
+/* The first and last steps of any registration. `global` must outlive the symbol; an object has
+ * NULL, and an address of 0. */
 devsym_status devsym__check_newcomer(const devsym_registry *registry, const char *name,
                                      const devsym_type *type, const void *host);
 devsym_status devsym__add_symbol_at(devsym_registry *registry, const char *name,

@@ -62,7 +62,6 @@ static devsym_status choose(devsym__arrival *arrival, devsym_registry *registry,
 typedef struct {
     devsym__segments roots;   /* each offset is the device address of a stand-in */
     devsym__segments foreign; /* old fields; each offset is the device address of the new one */
-    devsym__leftover *leftovers;
     bool is_tied;
 } publication;
 
@@ -104,8 +103,7 @@ static devsym_status prepare(devsym__arrival *arrival, publication *self) {
                 &self->roots, devsym__segment_of(root, stand_in->device, 0, root->size_bytes)));
         }
     }
-    self->leftovers = devsym__allocate(arrival->symbols.count, sizeof *self->leftovers);
-    return self->leftovers ? DEVSYM_OK : DEVSYM_ERROR_NO_MEMORY;
+    return DEVSYM_OK;
 }
 
 static devsym_status publish(devsym__arrival *arrival, const publication *self) {
@@ -130,9 +128,8 @@ static devsym_status publish(devsym__arrival *arrival, const publication *self) 
     for (size_t i = 0; i < symbols.count; i++) {
         may_be_recounted |= self->is_tied && symbols.items[i]->may_be_recounted;
     }
-    devsym__reservation_commit(&arrival->reservation, &engine->store, self->leftovers);
+    devsym__reservation_commit(&arrival->reservation, &engine->store, NULL);
     for (size_t i = 0; i < symbols.count; i++) {
-        devsym__leftover_drop(&engine->store, &self->leftovers[i]);
         symbols.items[i]->may_be_recounted = may_be_recounted;
     }
     return DEVSYM_OK;
@@ -182,7 +179,6 @@ devsym_status devsym__restore(devsym_registry *registry, const char *const *name
     const devsym_status status = restore(&arrival, &ending, registry, asked);
     free(ending.roots.items);
     free(ending.foreign.items);
-    free(ending.leftovers);
     destroy_arrival(&arrival);
     return status;
 }

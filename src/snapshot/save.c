@@ -137,8 +137,7 @@ static devsym_status blank_fields(saver *self, const devsym__binding *binding) {
     for (size_t i = 0; i < binding->shape.link_count; i++) {
         const devsym__link *link = &binding->shape.links[i];
         const devsym__payload *holder = binding->places[i].holder;
-        const uint64_t size_bytes =
-            link->kind == DEVSYM__KIND_FOREIGN ? sizeof(void *) : devsym__opaque_bytes(link);
+        const uint64_t size_bytes = devsym__nonportable_bytes(link);
         if (holder && size_bytes && devsym__layout_has(&self->layout, holder)) {
             DEVSYM__TRY(devsym__index_add(&self->patches.zeros,
                                           devsym__offset_of(&self->layout, holder, link->slot),

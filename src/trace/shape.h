@@ -78,6 +78,11 @@ static inline uint64_t devsym__opaque_bytes(const devsym__link *link) {
                                                   : 0;
 }
 
+/* The same with foreign pointers, which do travel as bytes but mean nothing in another process. */
+static inline uint64_t devsym__nonportable_bytes(const devsym__link *link) {
+    return link->kind == DEVSYM__KIND_FOREIGN ? sizeof(void *) : devsym__opaque_bytes(link);
+}
+
 /* The size of the field. A flexible member is placed by the last byte before it. */
 static inline uint64_t devsym__field_bytes(const devsym__link *link) {
     return link->kind == DEVSYM__KIND_FLEXIBLE ? 1

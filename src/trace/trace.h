@@ -51,6 +51,15 @@ void devsym__trace_destroy(devsym__trace *trace);
 /* What has been recorded of the current root so far. */
 devsym__shape devsym__trace_so_far(const devsym__trace *trace);
 
+/* After a run: the root whose descriptions ran link `index`. It is no earlier than root `from`. */
+static inline size_t devsym__root_of_link(const devsym__trace *trace, size_t index, size_t from) {
+    const devsym__shape *shape = &trace->roots.items[from].shape;
+    while (trace->links.items + index >= shape->links + shape->link_count) {
+        shape = &trace->roots.items[++from].shape;
+    }
+    return from;
+}
+
 /* During a run: fails with a cause that names the latest link. */
 #define DEVSYM__FAIL_AT_LATEST(trace, status, ...)                                      \
     (devsym__set_link_cause((devsym__shape[]){devsym__trace_so_far(trace)},             \
