@@ -1,6 +1,6 @@
 # make            the libraries, in $(BUILD)/lib
 # make run        the samples (SAMPLE=name for one, ARGS=... for its arguments, BACKEND=host|cuda)
-# make test       the tests (SUITES="a b" for tests/test_a.c and tests/test_b.c only)
+# make test       the tests (SUITES="a b" for tests/*/test_a.c and tests/*/test_b.c only)
 # make soak       a long random test; also make coverage and make planted-faults (docs/testing.md)
 # make bench      the benchmarks; needs a GPU
 # make fuzz       a short run of libFuzzer on the snapshot reader; needs clang
@@ -19,6 +19,7 @@ include mk/library.mk
 include mk/mpi.mk
 include mk/samples.mk
 include mk/tests.mk
+include mk/quality.mk
 include mk/bench.mk
 include mk/lint.mk
 include mk/install.mk

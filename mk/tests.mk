@@ -1,18 +1,21 @@
 # One Check suite, built twice: as C for the host back end, and by nvcc for CUDA.
-# A tests/NAME.mk may add sources, libraries, or programs that check what the suite cannot:
+# Each tests/SUBJECT/test_NAME.* is part of it, and SUITES picks files by NAME.
+# A tests/SUBJECT/*.mk may add sources, libraries, or programs that check what the suite cannot:
 # scripts/run-tests.sh runs each of TEST_COMMANDS (a path, built first if it has a rule).
 
-TEST_SOURCES := $(if $(SUITES),$(foreach s,$(SUITES),$(wildcard tests/test_$s.*)),$(wildcard tests/test_*.c tests/test_*.cc tests/test_*.cu))
+suite_files = $(wildcard $(addprefix tests/*/test_$1.,c cc cu))
+TEST_SOURCES := $(foreach s,$(or $(SUITES),*),$(or $(call suite_files,$s),$(error No suite "$s": there is no tests/*/test_$s.c)))
 TEST_SOURCES += $(wildcard tests/support/*.c)
 TEST_COMMANDS :=
 TEST_HOST_LIBS :=
 TEST_CUDA_LIBS :=
-include $(wildcard tests/*.mk)
+include $(wildcard tests/*/*.mk)
 
 # Expanded when linking, after test-deps may have filled .deps.
 CHECK_LIBS = $(or $(shell ls .deps/usr/lib/*/libcheck_pic.a .deps/usr/lib/*/libsubunit.a 2>/dev/null),$(filter-out -pthread,$(shell pkg-config --libs check 2>/dev/null)),-lcheck) -lrt
 HOST_TEST_OBJECTS := $(call objects_for,host,$(TEST_SOURCES))
-CUDA_TEST_OBJECTS := $(call objects_for,cuda,$(TEST_SOURCES))
+# The unit tests in C include the library's inner headers, which are not C++.
+CUDA_TEST_OBJECTS := $(call objects_for,cuda,$(filter-out tests/unit/%.c,$(TEST_SOURCES)))
 
 $(HOST_TEST_OBJECTS) $(CUDA_TEST_OBJECTS): INCLUDES += -Itests $(LIBRARY_INCLUDES)
 $(HOST_TEST_OBJECTS) $(CUDA_TEST_OBJECTS): | test-deps

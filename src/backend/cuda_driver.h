@@ -1,6 +1,5 @@
 /* The CUDA driver, loaded at run time so that the library builds and loads without CUDA. The
- * declarations restate the driver's stable ABI; tests/test_driver_abi_gpu.cu holds them to cuda.h.
- */
+ * declarations restate the driver's stable ABI; test_driver_abi_gpu.cu holds them to cuda.h. */
 #ifndef DEVSYM_BACKEND_CUDA_DRIVER_H
 #define DEVSYM_BACKEND_CUDA_DRIVER_H
 

@@ -1,5 +1,5 @@
 /* Failures that a context does not survive, so each case needs a process of its own. The argument
- * names the case; tests/gpu_failures.sh runs them all. */
+ * names the case; tests/faults/gpu_failures.sh runs them all. */
 #include <devsym/array.h>
 #include <devsym/kernel.h>
 #include <devsym/ops.h>

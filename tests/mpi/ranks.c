@@ -1,4 +1,4 @@
-/* The cases for libdevsym_mpi. Every rank runs each of them; tests/mpi.sh starts the ranks.
+/* The cases for libdevsym_mpi. Every rank runs each of them; tests/mpi/mpi.sh starts the ranks.
  * Compiled as C for the host back end, and by nvcc for CUDA. */
 #include "snapshot/world.h"
 

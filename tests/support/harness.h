@@ -1,4 +1,4 @@
-/* The test harness. A tests/test_*.c file is compiled twice, as C for the host back end and as
+/* The test harness. Each test_*.c file is compiled twice, as C for the host back end and as
  * CUDA C++, so it keeps to what both languages accept. All files link into one program: give
  * globals a prefix of their file's. */
 #ifndef TESTS_HARNESS_H

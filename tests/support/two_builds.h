@@ -1,4 +1,4 @@
-/* A header that tests/test_check.c and tests/support/two_builds.c compile with different types. */
+/* A header that test_check.c and two_builds.c compile with different types. */
 #ifndef TESTS_TWO_BUILDS_H
 #define TESTS_TWO_BUILDS_H
 

@@ -1,8 +1,8 @@
 /* A template's descriptions, used from a .cc file. On CUDA, the globals are in a .cu file. */
-#include "support/template_array.h"
+#include "descriptions/template_array.h"
 
 #ifdef DEVSYM_HOST
-#include "support/template_cases.h"
+#include "descriptions/template_cases.h"
 #endif
 
 devsym_status register_template_arrays(devsym_registry *in, short_array *shorts,

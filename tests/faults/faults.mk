@@ -10,7 +10,7 @@ LEDGER := $(BUILD)/host/tests/faults/ledger.c.o $(BUILD)/host/libdevsym_ledger.a
 LEDGER_FUNCTIONS := malloc calloc realloc posix_memalign free mmap munmap pthread_create pthread_join
 FAULTS_OBJECTS := $(foreach b,host cuda,$(call objects_for,$b,$(FAULTS_SOURCES))) $(filter %.o,$(LEDGER))
 
-TEST_COMMANDS += $(BUILD)/host/faults $(if $(NVCC),$(BUILD)/cuda/faults) tests/gpu_failures.sh
+TEST_COMMANDS += $(BUILD)/host/faults $(if $(NVCC),$(BUILD)/cuda/faults) tests/faults/gpu_failures.sh
 test-programs: $(if $(SUITES),,$(GPU_PROBE) $(if $(NVCC),$(BUILD)/cuda/gpu_failures))
 
 $(FAULTS_OBJECTS): INCLUDES += -Itests $(LIBRARY_INCLUDES)

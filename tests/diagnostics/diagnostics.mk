@@ -1,4 +1,5 @@
-TEST_COMMANDS += tests/diagnostics.sh tests/last_layer.sh
+# The programs that diagnostics.sh runs.
+TEST_COMMANDS += tests/diagnostics/diagnostics.sh
 
 $(BUILD)/host/tests/diagnostics/picture.c.o: INCLUDES += -Isamples
 $(BUILD)/host/diagnostics/picture: $(BUILD)/host/tests/diagnostics/picture.c.o $(STATIC_LIBRARY)
@@ -11,5 +12,4 @@ $(BUILD)/host/diagnostics/profiler.so: tests/diagnostics/profiler.c
 
 ifeq ($(SUITES),)
 test-programs: $(BUILD)/host/diagnostics/picture $(BUILD)/host/diagnostics/profiler.so
-test-programs: $(if $(SANITIZE),,sample-last_layer-host)
 endif

@@ -1,2 +1,2 @@
 /* The template tests as nvcc builds them. They need test_templates.cc beside them. */
-#include "support/template_cases.h"
+#include "descriptions/template_cases.h"

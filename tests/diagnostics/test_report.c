@@ -1,4 +1,4 @@
-/* devsym_report, DEVSYM_LOG and DEVSYM_LEAKS. tests/diagnostics.sh gives a picture to Graphviz. */
+/* devsym_report, DEVSYM_LOG and DEVSYM_LEAKS. diagnostics.sh gives a picture to Graphviz. */
 #include "support/environment.h"
 #include "support/producer.h"
 

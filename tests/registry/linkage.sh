@@ -3,14 +3,14 @@
 # shellcheck source=tests/support/tally.sh
 . tests/support/tally.sh
 build=${BUILD:-build}
-loader=$build/host/tests/linkage/loader
+loader=$build/host/tests/registry/linkage/loader
 
 runs() {
     "$@" >"$work/log" 2>&1
 }
 
 cases_for() {
-    bin=$build/$1/tests/linkage
+    bin=$build/$1/tests/registry/linkage
     check "$1: several files" runs "$bin/files"
     check "$1: libdevsym.so, and the shared runtime" runs "$bin/shared"
     check "$1: a static archive" runs "$bin/archive"

@@ -1,8 +1,8 @@
-# One small program, linked in each of the ways that tests/linkage.sh names.
+# One small program, linked in each of the ways that tests/registry/linkage.sh names.
 
-TEST_COMMANDS += tests/linkage.sh
-LINKAGE_HOST := $(BUILD)/host/tests/linkage
-LINKAGE_CUDA := $(BUILD)/cuda/tests/linkage
+TEST_COMMANDS += tests/registry/linkage.sh
+LINKAGE_HOST := $(BUILD)/host/tests/registry/linkage
+LINKAGE_CUDA := $(BUILD)/cuda/tests/registry/linkage
 LINKAGE_HOST_PROGRAMS := $(addprefix $(LINKAGE_HOST)/,files shared archive rdc loader plugin.so)
 LINKAGE_CUDA_PROGRAMS := $(addprefix $(LINKAGE_CUDA)/,files shared archive rdc plugin.so shared_plugin.so)
 LINKAGE_RPATH := -Xlinker -rpath=$(abspath $(BUILD))/lib
@@ -14,7 +14,7 @@ test-programs: $(if $(SUITES),,linkage-programs)
 $(LINKAGE_HOST)/%.cu.o: EXTRA_FLAGS += -fPIC
 $(LINKAGE_CUDA)/%.cu.o: EXTRA_NVCC_FLAGS += -Xcompiler -fPIC
 
-$(LINKAGE_CUDA)/%.rdc.o: tests/linkage/%.cu
+$(LINKAGE_CUDA)/%.rdc.o: tests/registry/linkage/%.cu
 	$(call announce,NVCC)
 	$(Q)$(COMPILE_CUDA) $(call gencode,$(PROGRAM_ARCHS)) -rdc=true -c $< -o $@
 

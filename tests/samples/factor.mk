@@ -1,8 +1,8 @@
 # The factor suite links the sample's sources, and LAPACK if LAPACK_LIBS finds it.
 
-ifneq ($(filter tests/test_factor.c,$(TEST_SOURCES)),)
+ifneq ($(filter tests/samples/test_factor.c,$(TEST_SOURCES)),)
 TEST_SOURCES += $(FACTOR_SOURCES)
-TEST_COMMANDS += tests/factor.sh
+TEST_COMMANDS += tests/samples/factor.sh
 
 LAPACK_LIBS ?= -llapack
 export HAVE_LAPACK := $(shell echo 'void dgesv_(void); int main(void) { dgesv_(); }' | \
@@ -10,7 +10,7 @@ export HAVE_LAPACK := $(shell echo 'void dgesv_(void); int main(void) { dgesv_()
 TEST_HOST_LIBS += $(if $(HAVE_LAPACK),$(LAPACK_LIBS))
 TEST_CUDA_LIBS += $(if $(HAVE_LAPACK),$(LAPACK_LIBS))
 
-FACTOR_TEST_OBJECTS := $(foreach b,host cuda,$(call objects_for,$b,tests/test_factor.c))
+FACTOR_TEST_OBJECTS := $(foreach b,host cuda,$(call objects_for,$b,tests/samples/test_factor.c))
 $(FACTOR_TEST_OBJECTS): EXTRA_FLAGS += $(if $(HAVE_LAPACK),-DHAVE_LAPACK)
 $(FACTOR_TEST_OBJECTS): $(BUILD)/have-lapack
 $(BUILD)/have-lapack: FORCE

@@ -11,7 +11,8 @@ sample_is_right() {
 }
 
 numpy_agrees() {
-    PYTHONPATH=samples/last_layer "$python" -B tests/last_layer.py "$library" >"$work/log" 2>&1
+    PYTHONPATH=samples/last_layer "$python" -B tests/samples/last_layer.py "$library" \
+        >"$work/log" 2>&1
 }
 
 if [ -n "$SANITIZE" ]; then

@@ -1,7 +1,7 @@
 # MPI's own threads are not built for ThreadSanitizer, so it goes without.
 export TESTS_MPI := $(if $(filter thread,$(SANITIZE)),,$(MPICC))
 MPI_TEST_BUILDS := $(if $(TESTS_MPI),host $(if $(NVCC),cuda))
-TEST_COMMANDS += tests/mpi.sh
+TEST_COMMANDS += tests/mpi/mpi.sh
 test-programs: $(if $(SUITES),,$(GPU_PROBE) $(MPI_TEST_BUILDS:%=$(BUILD)/%/mpi_ranks))
 
 $(BUILD)/host/tests/mpi/%.o $(BUILD)/cuda/tests/mpi/%.o: INCLUDES += -Itests -Isrc $(MPI_INCLUDES) -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX

@@ -2,8 +2,8 @@
 #ifndef TESTS_TEMPLATE_CASES_H
 #define TESTS_TEMPLATE_CASES_H
 
+#include "descriptions/template_array.h"
 #include "support/cases.h"
-#include "support/template_array.h"
 
 DEVSYM_GLOBAL(short_array, templates_shorts);
 DEVSYM_GLOBAL(double_array, templates_doubles);

@@ -242,7 +242,7 @@ SLOW_TEST(factor_solves_a_system_with_more_rows_than_a_block_has_threads) {
     }
 }
 
-/* Without LAPACK, tests/factor.sh counts these cases as skipped. */
+/* Without LAPACK, tests/samples/factor.sh counts these cases as skipped. */
 #ifdef HAVE_LAPACK
 #ifdef __cplusplus
 extern "C"

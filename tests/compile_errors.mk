@@ -1,1 +1,0 @@
-TEST_COMMANDS += tests/compile_errors.sh
