@@ -1,6 +1,7 @@
 # make            the libraries, in $(BUILD)/lib
 # make run        the samples (SAMPLE=name for one, ARGS=... for its arguments, BACKEND=host|cuda)
 # make test       the tests (SUITES="a b" for tests/*/test_a.c and tests/*/test_b.c only)
+# make test-release  the last release's samples and tests, against this tree's library
 # make soak       a long random test; also make coverage and make planted-faults (docs/testing.md)
 # make bench      the benchmarks; needs a GPU
 # make fuzz       a short run of libFuzzer on the snapshot reader; needs clang
@@ -24,9 +25,11 @@ include mk/bench.mk
 include mk/lint.mk
 include mk/install.mk
 include mk/checks.mk
+include mk/release.mk
 
 .PHONY: clean
 clean:
 	rm -rf $(BUILD)
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+# The copies of the release have makefiles of their own.
+-include $(shell find $(BUILD) -name release-copies -prune -o -name '*.d' -print 2>/dev/null)
