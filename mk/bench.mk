@@ -1,10 +1,10 @@
-# Each bench/NAME.mk builds a benchmark, adds NAME to BENCHMARKS, adds its programs to
+# Each bench/NAME/NAME.mk builds a benchmark, adds NAME to BENCHMARKS, adds its programs to
 # BENCH_PROGRAMS, and gives a rule for $(BUILD)/bench/NAME.txt, which holds `name value` lines.
 # BENCH="a b" runs only those.
 
 BENCHMARKS :=
 BENCH_PROGRAMS :=
-include $(wildcard bench/*.mk)
+include $(wildcard bench/*/*.mk)
 
 $(BUILD)/cuda/bench/%.o: INCLUDES += -Ibench -Isamples
 
