@@ -1,11 +1,35 @@
-/* What the benchmarks share: a clock, a median, and the `name value` lines of bench.txt. */
+/* What the benchmarks share: options, a clock, a median, and results as `name value` lines. */
 #ifndef BENCH_H
 #define BENCH_H
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+
+/* The value of an environment variable that `make bench` sets, or 0. */
+static inline long bench_option(const char *name) {
+    const char *text = getenv(name);
+    return text ? strtol(text, NULL, 10) : 0;
+}
+
+/* Whether to leave out the release and the rivals. */
+static inline bool bench_is_alone(void) {
+    return bench_option("BENCH_ALONE") != 0;
+}
+
+/* In a round, each contender is measured once. */
+static inline size_t bench_round_count(size_t default_count) {
+    const long count = bench_option("BENCH_ROUNDS");
+    return count > 0 ? (size_t)count : default_count;
+}
+
+/* Who has a turn of a round. Odd rounds go backwards, so that neither a drift in the machine's
+ * speed nor going first favours anyone. */
+static inline size_t bench_contender(size_t round, size_t turn, size_t contender_count) {
+    return round % 2 == 0 ? turn : contender_count - 1 - turn;
+}
 
 /* Seconds on a monotonic clock. */
 static inline double bench_seconds(void) {
@@ -36,8 +60,8 @@ static inline FILE *bench_open_results(const char *path) {
 }
 
 /* Writes one line at once, so that a later crash does not lose it. The name is a printf format,
- * has no spaces, starts with the benchmark's name and ends in the unit: "transfers.cold.open_us".
- */
+ * has no spaces, starts with the benchmark's name and ends in the unit: "heat.steps_ms". A name
+ * is written once for each round, and summary.py takes the median. */
 __attribute__((format(printf, 3, 4))) static inline void bench_record(FILE *results, double value,
                                                                       const char *name, ...) {
     if (results) {

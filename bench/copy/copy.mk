@@ -1,10 +1,14 @@
+# Copies inside a kernel and the operations by name, against cudaMemcpy and the release.
+
 BENCHMARKS += copy
-BENCH_PROGRAMS += $(BUILD)/cuda/bench/copy/copy
+BENCH_PROGRAMS_copy := $(BENCH_BIN)/copy
 
-$(BUILD)/cuda/bench/copy/copy: $(BUILD)/cuda/bench/copy/copy.cu.o $(STATIC_LIBRARY)
+# Checking gigabytes after each operation needs vector code.
+%/bench/copy/operations.cu.o: EXTRA_NVCC_FLAGS += -Xcompiler -ftree-vectorize
+
+$(BENCH_BIN)/copy: $(call objects_for,cuda,bench/copy/copy.c) $(call both_sides,bench/copy/operations.cu)
 	$(call announce,LINK)
-	$(Q)$(LINK_CUDA) $^ $(SYSTEM_LIBS) -o $@
+	$(Q)$(LINK_CUDA) $(LINKED) $(SYSTEM_LIBS) -o $@
 
-$(BUILD)/bench/copy.txt: $(BUILD)/cuda/bench/copy/copy
-	@mkdir -p $(@D)
-	$(Q)$< $@
+bench-run-copy:
+	$(Q)$(BENCH_BIN)/copy $(BENCH_OUTPUT)/copy.txt

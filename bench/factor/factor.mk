@@ -1,17 +1,15 @@
 # The factor sample against PyTorch, on one matrix. FACTOR_SIZE="n k" picks another size.
 
 BENCHMARKS += factor
+BENCH_PROGRAMS_factor := $(BENCH_BIN)/factor
 FACTOR_SIZE ?= 10000 750
-PYTHON ?= python3
-FACTOR_BENCH := $(BUILD)/cuda/bench/factor/factor
-BENCH_PROGRAMS += $(FACTOR_BENCH)
+FACTOR_ARGS = $(FACTOR_SIZE) $(BENCH_OUTPUT)/factor.txt $(BENCH_OUTPUT)/factor.data
 
-$(FACTOR_BENCH): $(call objects_for,cuda,bench/factor/factor.c $(FACTOR_SOURCES)) $(STATIC_LIBRARY)
+$(BENCH_BIN)/factor: $(call objects_for,cuda,bench/factor/factor.c $(FACTOR_SOURCES)) $(STATIC_LIBRARY)
 	$(call announce,LINK)
 	$(Q)$(LINK_CUDA) $^ $(SYSTEM_LIBS) -o $@
 
-$(BUILD)/bench/factor.txt: $(FACTOR_BENCH) bench/factor/factor.py
-	@mkdir -p $(@D)
-	$(Q)trap 'rm -f $@.data' EXIT; $(FACTOR_BENCH) $(FACTOR_SIZE) $@ $@.data && \
-	    $(PYTHON) bench/factor/factor.py $(FACTOR_SIZE) $@ $@.data
-	@cat $@
+bench-run-factor:
+	$(Q)trap 'rm -f $(BENCH_OUTPUT)/factor.data' EXIT; $(BENCH_BIN)/factor $(FACTOR_ARGS) && \
+	    $(call with_torch,$(PYTHON) bench/factor/factor.py $(FACTOR_ARGS))
+	@cat $(BENCH_OUTPUT)/factor.txt

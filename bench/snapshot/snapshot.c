@@ -1,34 +1,28 @@
 /* Saves and restores 1 GiB, beside a plain sequential write and read of the same size in the same
  * folder. Both writes end with fsync, and both reads start with the file out of the page cache.
  * Usage: snapshot FOLDER [RESULTS_FILE] */
-#include "common/bench.h"
 #include "sample.h"
+#include "snapshot/library.h"
 
-#include <devsym/array.h>
-#include <devsym/snapshot.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdbool.h>
-#include <string.h>
 #include <unistd.h>
 
 enum {
     TOTAL_BYTES = 1 << 30,
     CALL_BYTES = 4 << 20,
     WORDS = TOTAL_BYTES / sizeof(uint64_t),
-    ROUNDS = 3
+    ROUNDS = 4,
+    HANG_SECONDS = 120 /* for one turn */
 };
 
-#ifdef DEVSYM_HOST
-#define BACKEND DEVSYM_BACKEND_HOST
-#else
-#define BACKEND DEVSYM_BACKEND_CUDA
-#endif
+/* A slow disk gets fewer rounds: no new pair of them starts after this long. */
+static const double enough_seconds = 12;
 
 typedef struct {
-    devsym_registry *registry;
-    devsym_array_u64 array;
-    char plain_path[PATH_MAX], snapshot_path[PATH_MAX];
+    uint64_t *words;
+    char path[PATH_MAX];
+    FILE *results;
 } job;
 
 static void insist(bool succeeded, const char *path) {
@@ -38,37 +32,21 @@ static void insist(bool succeeded, const char *path) {
     }
 }
 
-static void write_plainly(job *self) {
-    const int file = open(self->plain_path, O_WRONLY | O_CREAT | O_EXCL, 0600);
+static void write_plainly(const job *self) {
+    const int file = open(self->path, O_WRONLY | O_CREAT | O_EXCL, 0600);
     for (size_t done = 0; done < TOTAL_BYTES; done += CALL_BYTES) {
-        insist(write(file, (char *)self->array.data + done, CALL_BYTES) == CALL_BYTES,
-               self->plain_path);
+        insist(write(file, (char *)self->words + done, CALL_BYTES) == CALL_BYTES, self->path);
     }
-    insist(fsync(file) == 0 && close(file) == 0, self->plain_path);
+    insist(fsync(file) == 0 && close(file) == 0, self->path);
 }
 
-static void read_plainly(job *self) {
-    const int file = open(self->plain_path, O_RDONLY);
+static void read_plainly(const job *self) {
+    const int file = open(self->path, O_RDONLY);
     (void)posix_fadvise(file, 0, 0, POSIX_FADV_SEQUENTIAL);
     for (size_t done = 0; done < TOTAL_BYTES; done += CALL_BYTES) {
-        insist(read(file, (char *)self->array.data + done, CALL_BYTES) == CALL_BYTES,
-               self->plain_path);
+        insist(read(file, (char *)self->words + done, CALL_BYTES) == CALL_BYTES, self->path);
     }
-    insist(close(file) == 0, self->plain_path);
-}
-
-static void save(job *self) {
-    CHECK(devsym_save(self->registry, NULL, 0, self->snapshot_path, NULL));
-}
-
-static void restore(job *self) {
-    CHECK(devsym_restore(self->registry, NULL, 0, self->snapshot_path, NULL));
-}
-
-static double seconds_for(void (*step)(job *), job *self) {
-    const double start_seconds = bench_seconds();
-    step(self);
-    return bench_seconds() - start_seconds;
+    insist(close(file) == 0, self->path);
 }
 
 static void evict(const char *path) {
@@ -78,37 +56,64 @@ static void evict(const char *path) {
     (void)close(file);
 }
 
-/* Different in each round, and no disk can compress it. */
-static uint64_t word_at(uint64_t index, int round) {
-    return (index + (uint64_t)round * WORDS + 1) * 0x9E3779B97F4A7C15u;
+/* Different for each pattern, and no disk can compress it. */
+static uint64_t word_at(uint64_t index, uint64_t pattern) {
+    return (index + pattern * WORDS + 1) * 0x9E3779B97F4A7C15u;
 }
 
-static void upload_words(job *self, int round) {
+/* Returns the new pattern. */
+static uint64_t fill_words(uint64_t *words) {
+    static uint64_t last_pattern;
+    const uint64_t pattern = ++last_pattern;
     for (uint64_t i = 0; i < WORDS; i++) {
-        self->array.data[i] = word_at(i, round);
+        words[i] = word_at(i, pattern);
     }
-    CHECK(devsym_upload_all(self->registry));
+    return pattern;
 }
 
-static void check_words(job *self, int round) {
-    CHECK(devsym_download_all(self->registry));
+static void check_words(const uint64_t *words, uint64_t pattern, const char *who) {
+    uint64_t difference = 0;
     for (uint64_t i = 0; i < WORDS; i++) {
-        if (self->array.data[i] != word_at(i, round)) {
-            fprintf(stderr, "the restored data is WRONG\n");
-            exit(EXIT_FAILURE);
-        }
+        difference |= words[i] ^ word_at(i, pattern);
+    }
+    if (difference) {
+        fprintf(stderr, "snapshot: the data that %s restored is WRONG\n", who);
+        exit(EXIT_FAILURE);
     }
 }
 
-static void report(FILE *results, const char *ours, double *our_seconds, const char *plain,
-                   double *plain_seconds) {
-    const double our_rate = TOTAL_BYTES / bench_median(our_seconds, ROUNDS) * 1e-9;
-    const double plain_rate = TOTAL_BYTES / bench_median(plain_seconds, ROUNDS) * 1e-9;
-    printf("%-8s %5.2f GB/s; plain %-5s %5.2f GB/s; %.0f%% of it (target 70%%)\n", ours, our_rate,
-           plain, plain_rate, 100 * our_rate / plain_rate);
-    bench_record(results, our_rate, "snapshot.%s_gbps", ours);
-    bench_record(results, plain_rate, "snapshot.plain_%s_gbps", plain);
-    bench_record(results, our_rate / plain_rate, "snapshot.%s_over_plain", ours);
+static void record(const job *self, const char *who, const char *what, double start_seconds) {
+    const double seconds = bench_seconds() - start_seconds;
+    printf("%-8s %-8s %5.2f GB/s\n", who, what, 1e-9 * TOTAL_BYTES / seconds);
+    bench_record(self->results, seconds, "snapshot.%s.%s_s", who, what);
+    bench_record(self->results, 1e-9 * TOTAL_BYTES / seconds, "snapshot.%s.%s_gbps", who, what);
+}
+
+static void take_plain_turn(const job *self) {
+    double start = bench_seconds();
+    write_plainly(self);
+    record(self, "plain", "save", start);
+    evict(self->path);
+    start = bench_seconds();
+    read_plainly(self);
+    record(self, "plain", "restore", start);
+}
+
+static void take_library_turn(const job *self, const snapshot_library *library) {
+    const uint64_t saved_pattern = fill_words(self->words);
+    library->upload();
+    double start = bench_seconds();
+    library->save(self->path);
+    record(self, library->name, "save", start);
+
+    fill_words(self->words);
+    library->upload();
+    evict(self->path);
+    start = bench_seconds();
+    library->restore(self->path);
+    record(self, library->name, "restore", start);
+    library->download();
+    check_words(self->words, saved_pattern, library->name);
 }
 
 int main(int argc, char **argv) {
@@ -116,33 +121,34 @@ int main(int argc, char **argv) {
         fprintf(stderr, "usage: snapshot FOLDER [RESULTS_FILE]\n");
         return 2;
     }
-    FILE *results = bench_open_results(argv[2]);
-    job self = {.array = {allocate(WORDS, sizeof(uint64_t)), WORDS}};
-    snprintf(self.plain_path, PATH_MAX, "%s/plain-%d.bytes", argv[1], (int)getpid());
-    snprintf(self.snapshot_path, PATH_MAX, "%s/bench-%d.snapshot", argv[1], (int)getpid());
-    devsym_options options = DEVSYM_OPTIONS_INIT;
-    options.backend = BACKEND;
-    CHECK(devsym_open(&self.registry, &options));
-    CHECK(devsym_register_object(self.registry, "words", DEVSYM_TYPE_OF(devsym_array_u64),
-                                 &self.array));
-    double writes[ROUNDS], saves[ROUNDS], reads[ROUNDS], restores[ROUNDS];
-    for (int round = 0; round < ROUNDS; round++) {
-        upload_words(&self, round);
-        writes[round] = seconds_for(write_plainly, &self);
-        evict(self.plain_path);
-        reads[round] = seconds_for(read_plainly, &self);
-        insist(unlink(self.plain_path) == 0, self.plain_path);
-
-        saves[round] = seconds_for(save, &self);
-        upload_words(&self, ROUNDS);
-        evict(self.snapshot_path);
-        restores[round] = seconds_for(restore, &self);
-        insist(unlink(self.snapshot_path) == 0, self.snapshot_path);
-        check_words(&self, round);
+    job self = {.words = allocate(WORDS, sizeof(uint64_t)), .results = bench_open_results(argv[2])};
+    snprintf(self.path, PATH_MAX, "%s/bench-%d.snapshot", argv[1], (int)getpid());
+    const snapshot_library *const libraries[] = {&current_snapshots, &release_snapshots};
+    const size_t library_count = bench_wants_release(libraries[1] != NULL) ? 2 : 1;
+    for (size_t i = 0; i < library_count; i++) {
+        libraries[i]->open(self.words, WORDS);
     }
-    report(results, "save", saves, "write", writes);
-    report(results, "restore", restores, "read", reads);
-    CHECK(devsym_close(self.registry));
-    free(self.array.data);
-    return results && fclose(results) != 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    fill_words(self.words);
+
+    /* The plain turn is first in every round, so that each library follows it equally often. */
+    const double start = bench_seconds();
+    for (size_t round = 0; round < bench_round_count(ROUNDS); round++) {
+        if (round % 2 == 0 && bench_seconds() - start > enough_seconds && !bench_round_count(0)) {
+            break;
+        }
+        alarm(HANG_SECONDS);
+        take_plain_turn(&self);
+        insist(unlink(self.path) == 0, self.path);
+        for (size_t turn = 0; turn < library_count; turn++) {
+            alarm(HANG_SECONDS);
+            take_library_turn(&self, libraries[bench_contender(round, turn, library_count)]);
+            insist(unlink(self.path) == 0, self.path);
+        }
+    }
+
+    for (size_t i = 0; i < library_count; i++) {
+        libraries[i]->close();
+    }
+    free(self.words);
+    return self.results && fclose(self.results) != 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,14 +1,13 @@
-# SNAPSHOT_FOLDER picks the disk. $(BUILD)/host/bench/snapshot/snapshot measures the host back end.
-SNAPSHOT_FOLDER ?= $(BUILD)/bench
+# Saving and restoring, against plain files and the release. SNAPSHOT_FOLDER picks the disk.
+
 BENCHMARKS += snapshot
-BENCH_PROGRAMS += $(BUILD)/cuda/bench/snapshot/snapshot
+BENCH_PROGRAMS_snapshot := $(BENCH_BIN)/snapshot
+SNAPSHOT_FOLDER ?= $(BENCH_OUTPUT)
 
-$(BUILD)/host/bench/snapshot/snapshot.c.o: INCLUDES += -Ibench -Isamples
-
-$(BUILD)/host/bench/snapshot/snapshot $(BUILD)/cuda/bench/snapshot/snapshot: %: %.c.o $(STATIC_LIBRARY)
+$(BENCH_BIN)/snapshot: $(call objects_for,cuda,bench/snapshot/snapshot.c) \
+    $(call both_sides,bench/snapshot/library.c)
 	$(call announce,LINK)
-	$(Q)$(LINK_HOST) $^ $(SYSTEM_LIBS) -o $@
+	$(Q)$(LINK_HOST) $(LINKED) $(SYSTEM_LIBS) -o $@
 
-$(BUILD)/bench/snapshot.txt: $(BUILD)/cuda/bench/snapshot/snapshot
-	@mkdir -p $(@D)
-	$(Q)$< "$(SNAPSHOT_FOLDER)" $@
+bench-run-snapshot:
+	$(Q)$(BENCH_BIN)/snapshot "$(SNAPSHOT_FOLDER)" $(BENCH_OUTPUT)/snapshot.txt

@@ -1,79 +1,81 @@
-/* Results by name, in memory that child processes share, and how they are printed. */
+/* Results by name. They live in a file, which is how child processes hand them to the parent. */
 #include "transfers/frame/frame.h"
 
+#include <fcntl.h>
 #include <math.h>
 #include <string.h>
-#include <sys/mman.h>
+#include <unistd.h>
 
 enum {
     NAME_BYTES = 96,
-    MAX_RESULTS = 8192
+    MAX_RESULTS = 1 << 17
 };
 
+static FILE *file;
+
+/* The lines that this process has read so far. */
 static struct {
-    size_t count;
-    struct {
-        char name[NAME_BYTES];
-        double value;
-    } entries[MAX_RESULTS];
-} * results;
-
-static FILE *output;
-
-static void include(const char *path) {
-    FILE *file = fopen(path, "r");
-    if (!file) {
-        printf("%s cannot be read, so its results are left out\n", path);
-        return;
-    }
     char name[NAME_BYTES];
     double value;
-    while (fscanf(file, " transfers.%95s %lf", name, &value) == 2) {
-        result_put(value, "%s", name);
+} entries[MAX_RESULTS];
+static size_t entry_count;
+static off_t read_bytes;
+
+void results_open(const char *path) {
+    file = path ? fopen(path, "a+") : tmpfile();
+    if (!file || fcntl(fileno(file), F_SETFL, O_APPEND) != 0) {
+        fail("cannot open %s", path ? path : "a temporary file");
     }
-    fclose(file);
 }
 
-void results_open(const char *output_path, const char *included_path) {
-    results =
-        mmap(NULL, sizeof *results, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (results == MAP_FAILED) {
-        fail("no memory for the results");
-    }
-    output = bench_open_results(output_path);
-    if (included_path) {
-        include(included_path);
-    }
+FILE *results_file(void) {
+    return file;
 }
 
 void result_put(double value, const char *name, ...) {
-    if (isnan(value)) {
-        return;
-    }
-    if (results->count == MAX_RESULTS) {
-        fail("more than %d results", MAX_RESULTS);
-    }
-    char *text = results->entries[results->count].name;
+    char text[NAME_BYTES];
     va_list arguments;
     va_start(arguments, name);
-    vsnprintf(text, NAME_BYTES, name, arguments);
+    vsnprintf(text, sizeof text, name, arguments);
     va_end(arguments);
-    results->entries[results->count++].value = value;
-    bench_record(output, value, "transfers.%s", text);
+    if (!isnan(value)) {
+        bench_record(file, value, "transfers.%s", text);
+    }
+}
+
+/* With pread, because the processes share the file's position. */
+static void read_new_lines(void) {
+    for (;;) {
+        char line[2 * NAME_BYTES] = "";
+        const char *end =
+            pread(fileno(file), line, sizeof line - 1, read_bytes) > 0 ? strchr(line, '\n') : NULL;
+        if (!end) {
+            return;
+        }
+        if (entry_count == MAX_RESULTS) {
+            fail("more than %d results", MAX_RESULTS);
+        }
+        read_bytes += end + 1 - line;
+        entry_count += sscanf(line, "transfers.%95s %lf", entries[entry_count].name,
+                              &entries[entry_count].value) == 2;
+    }
 }
 
 double result_get(const char *name, ...) {
+    static double values[MAX_RESULTS];
     char wanted[NAME_BYTES];
     va_list arguments;
     va_start(arguments, name);
     vsnprintf(wanted, sizeof wanted, name, arguments);
     va_end(arguments);
-    for (size_t i = 0; i < results->count; i++) {
-        if (!strcmp(results->entries[i].name, wanted)) {
-            return results->entries[i].value;
+    read_new_lines();
+    size_t count = 0;
+    for (size_t i = 0; i < entry_count; i++) {
+        if (!strcmp(entries[i].name, wanted)) {
+            values[count++] = entries[i].value;
         }
     }
-    return NAN;
+    return count ? bench_median(values, count) : NAN;
 }
 
 label duration_label(double microseconds) {
@@ -86,11 +88,4 @@ label duration_label(double microseconds) {
         snprintf(result.text, sizeof result.text, "%.3g s", microseconds / 1e6);
     }
     return result;
-}
-
-const char *verdict(double value, double at_least, double at_most) {
-    if (isnan(value)) {
-        return "NOT MEASURED";
-    }
-    return value >= at_least && value <= at_most ? "met" : "MISSED";
 }

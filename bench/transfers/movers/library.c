@@ -1,11 +1,19 @@
-/* devsym as a mover. Registering is not timed, like the rivals' look-up of their symbols. */
+/* devsym as a mover. This file and the globals are compiled for the release too. */
 #include "transfers/movers/mover.h"
 
 static devsym_registry *registry;
 
+static void open_with_flags(uint32_t flags) {
+    devsym_options options = DEVSYM_OPTIONS_INIT;
+    options.flags = flags;
+    options.max_threads = settings.max_threads;
+    options.staging_bytes = settings.staging_bytes;
+    DEVSYM(devsym_open(&registry, &options));
+}
+
 static void open_registry(workload *w) {
     (void)w;
-    DEVSYM(devsym_open(&registry, &registry_options));
+    open_with_flags(0);
 }
 
 static void close_registry(workload *w) {
@@ -14,20 +22,18 @@ static void close_registry(workload *w) {
 }
 
 static void register_symbols(workload *w) {
-    switch (w->shape.kind) {
-    case SHAPE_ARRAYS:
-        for (size_t i = 0; i < w->shape.block_count; i++) {
-            char name[32];
-            snprintf(name, sizeof name, "array_%03zu", i);
-            DEVSYM(devsym_register(registry, name, DEVSYM_TYPE_OF(word_array), &w->arrays[i]));
-        }
-        break;
-    case SHAPE_ROWS:
-        DEVSYM(devsym_register(registry, "table_global", DEVSYM_TYPE_OF(ragged), &w->table));
-        break;
-    case SHAPE_LIST:
-        DEVSYM(devsym_register(registry, "list_global", DEVSYM_TYPE_OF(linked_list), &w->list));
-        break;
+    const devsym_type *const types[] = {[SHAPE_ARRAYS] = DEVSYM_TYPE_OF(word_array),
+                                        [SHAPE_CONSTANTS] = DEVSYM_TYPE_OF(word_array),
+                                        [SHAPE_ROWS] = DEVSYM_TYPE_OF(ragged),
+                                        [SHAPE_STRINGS] = DEVSYM_TYPE_OF(string_table),
+                                        [SHAPE_LIST] = DEVSYM_TYPE_OF(list_root),
+                                        [SHAPE_DOUBLE_LIST] = DEVSYM_TYPE_OF(double_root),
+                                        [SHAPE_TREE] = DEVSYM_TYPE_OF(tree_root),
+                                        [SHAPE_DAG] = DEVSYM_TYPE_OF(dag_root)};
+    const global *globals = SIDE(globals_of)(&w->shape);
+    for (size_t i = 0, count = root_count(&w->shape); i < count; i++) {
+        DEVSYM(
+            devsym_register(registry, globals[i].name, types[w->shape.kind], workload_root(w, i)));
     }
 }
 
@@ -46,48 +52,53 @@ static void release_symbols(workload *w) {
     DEVSYM(devsym_release_list(registry, NULL, 0));
 }
 
-/* The registry has moved this shape before, so its staging, threads and pool are there. */
-static void open_and_use_registry(workload *w) {
-    open_registry(w);
-    register_symbols(w);
-    upload(w);
-    release_symbols(w);
-}
-
-static void open_and_register(workload *w) {
-    open_registry(w);
-    register_symbols(w);
-}
-
-static void do_nothing(workload *w) {
-    (void)w;
-}
-
 static void *locate_node(workload *w, size_t index) {
     void *device;
-    DEVSYM(devsym_device_pointer(registry, "list_global", w->blocks[index], &device));
+    DEVSYM(devsym_device_pointer(registry, SIDE(globals_of)(&w->shape)->name, w->blocks[index],
+                                 &device));
     return device;
 }
 
 static bool check_and_rewrite(workload *w, uint32_t next_key) {
-    return check_globals(w, next_key, locate_node);
+    const device_access access = {SIDE(globals_of)(&w->shape), SIDE(read_constants), locate_node};
+    return check_globals(w, next_key, access);
 }
 
-const mover devsym_mover = {.name = "devsym",
-                            .begin = open_and_use_registry,
-                            .end = close_registry,
-                            .name_symbols = register_symbols,
-                            .upload_first = upload,
-                            .upload_again = upload,
-                            .download = download,
-                            .discard = release_symbols,
-                            .check_and_rewrite = check_and_rewrite};
+static uint64_t read_stat(devsym_stat_id id) {
+    return devsym_stat(registry, id);
+}
 
-/* Every upload is the first of a registry that was just opened. */
-const mover devsym_cold_mover = {.name = "devsym_cold",
-                                 .begin = do_nothing,
-                                 .end = do_nothing,
-                                 .name_symbols = open_and_register,
-                                 .upload_first = upload,
-                                 .discard = close_registry,
-                                 .check_and_rewrite = check_and_rewrite};
+static const char *mesh_name;
+
+static const global *upload_mesh(mesh *host) {
+    mesh_name = SIDE(mesh_global)()->name;
+    DEVSYM(devsym_register(registry, mesh_name, DEVSYM_TYPE_OF(mesh), host));
+    DEVSYM(devsym_upload(registry, mesh_name));
+    return SIDE(mesh_global)();
+}
+
+static void move_mesh_range(void *host, size_t size_bytes, bool is_upload) {
+    DEVSYM(is_upload ? devsym_upload_range(registry, mesh_name, host, size_bytes)
+                     : devsym_download_range(registry, mesh_name, host, size_bytes));
+}
+
+static const library_calls calls = {read_stat, upload_mesh, move_mesh_range};
+
+#define LIBRARY_MOVER(mover_name, open_step)                                            \
+    {                                                                                   \
+        .name = (mover_name), .library = &calls, .globals_of = SIDE(globals_of),        \
+        .open = (open_step), .close = close_registry, .name_symbols = register_symbols, \
+        .upload_first = upload, .upload_again = upload, .download = download,           \
+        .discard = release_symbols, .check_and_rewrite = check_and_rewrite              \
+    }
+
+const mover SIDE(mover) = LIBRARY_MOVER(SIDE_NAME, open_registry);
+
+#ifdef DEVSYM_FLAG_PARALLEL_DESCRIPTIONS
+static void open_parallel_registry(workload *w) {
+    (void)w;
+    open_with_flags(DEVSYM_FLAG_PARALLEL_DESCRIPTIONS);
+}
+
+const mover SIDE(parallel_mover) = LIBRARY_MOVER("parallel", open_parallel_registry);
+#endif

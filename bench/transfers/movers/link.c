@@ -2,6 +2,14 @@
 #include "transfers/movers/mover.h"
 
 #include <cuda_runtime_api.h>
+#include <math.h>
+
+void start_cuda(void) {
+    static void *live_allocation;
+    if (!live_allocation) {
+        CUDA(cudaMalloc(&live_allocation, 1));
+    }
+}
 
 static void *allocate_pinned(size_t size_bytes) {
     void *memory;
@@ -30,32 +38,31 @@ static double run_copy(void *context) {
     return bench_seconds() - start;
 }
 
-static const shape *link_shapes;
-
-static void link_job(size_t index) {
-    const shape *s = &link_shapes[index];
-    const label name = shape_label(s);
-    const shape flat = {SHAPE_ARRAYS, 1, s->block_count * s->block_bytes, &cuda_pinned_allocator};
+void measure_link(workload *measured) {
+    const label name = shape_label(&measured->shape);
+    if (!is_mover_chosen("link") || !isnan(measured_us(&measured->shape, "link", PHASE_AGAIN))) {
+        return;
+    }
     name_job("%s.link", name.text);
-    workload *w = workload_create(&flat);
+    const size_t size_bytes = measured->shape.kind == SHAPE_STRINGS
+                                  ? measured->element_count + measured->shape.block_count
+                                  : measured->shape.block_count * measured->shape.block_bytes;
+    const shape one_block = {SHAPE_ARRAYS, 1, size_bytes, NULL, &cuda_pinned_allocator};
+    const run_rule rule = {true, 5};
+    workload *w = workload_create(&one_block);
     void *device;
-    CUDA(cudaMalloc(&device, flat.block_bytes));
+    CUDA(cudaMalloc(&device, size_bytes));
 
-    plain_copy up = {device, w->blocks[0], flat.block_bytes, cudaMemcpyHostToDevice};
-    record_median(run_copy, &up, "%s.link.%s", name.text, phase_names[PHASE_AGAIN]);
+    plain_copy up = {device, w->blocks[0], size_bytes, cudaMemcpyHostToDevice};
+    result_put(median_us(run_copy, &up, rule), "%s.link.again_us", name.text);
     w->device_key = w->host_key;
     workload_refill(w);
 
-    plain_copy down = {w->blocks[0], device, flat.block_bytes, cudaMemcpyDeviceToHost};
-    record_median(run_copy, &down, "%s.link.%s", name.text, phase_names[PHASE_DOWNLOAD]);
+    plain_copy down = {w->blocks[0], device, size_bytes, cudaMemcpyDeviceToHost};
+    result_put(median_us(run_copy, &down, rule), "%s.link.download_us", name.text);
     w->host_key = w->device_key;
     workload_verify(w);
 
     CUDA(cudaFree(device));
     workload_destroy(w);
-}
-
-void measure_links(const shape *shapes, size_t shape_count) {
-    link_shapes = shapes;
-    run_jobs(link_job, shape_count);
 }

@@ -1,34 +1,51 @@
-/* A mover is one way to do the whole job, structs included: devsym or a rival. */
+/* A mover is one way to do the whole job, structs included: a build of devsym, or a rival. */
 #ifndef TRANSFERS_MOVER_H
 #define TRANSFERS_MOVER_H
 
-#include "transfers/shapes/workload.h"
+#include "transfers/shapes/globals.h"
 
-#ifdef __cplusplus
-extern "C" {
-#endif
+/* What the sections need of devsym besides whole transfers. The registry is the open one. */
+typedef struct {
+    uint64_t (*stat)(devsym_stat_id);
+    const global *(*upload_mesh)(mesh *); /* registers it too */
+    void (*move_mesh_range)(void *host, size_t size_bytes, bool is_upload);
+} library_calls;
 
-/* Only upload_first, upload_again and download are timed. Each is complete on return. */
+typedef void mover_step(workload *);
+
+/* Every transfer is complete on return. The steps that may be NULL are marked with a "?". */
 typedef struct {
     const char *name;
-    bool is_rival;
-    void (*begin)(workload *); /* once for a shape */
-    void (*end)(workload *);
-    void (*name_symbols)(workload *); /* before each first upload; may be NULL */
-    void (*upload_first)(workload *);
-    void (*upload_again)(workload *); /* NULL: only the first upload is measured */
-    void (*download)(workload *);
-    void (*discard)(workload *); /* undoes name_symbols and upload_first */
+    const library_calls *library; /* NULL for a rival */
+    bool is_slow;                 /* it asks CUDA for a copy of each block */
+    const global *(*globals_of)(const shape *);
 
-    /* A kernel follows the pointers from the roots, and gives every word `next_key`. Returns
-     * whether all of them had w->device_key. */
+    mover_step *begin, *end;  /* ? never timed: tables that a rival gets ready-made */
+    mover_step *open, *close; /* ? what a program sets up once, such as a registry */
+    mover_step *name_symbols; /* ? before each first upload */
+    mover_step *upload_first, *upload_again, *download;
+    mover_step *discard; /* undoes name_symbols and upload_first */
+
+    /* As check_globals. */
     bool (*check_and_rewrite)(workload *, uint32_t next_key);
 } mover;
 
-extern const mover devsym_mover, devsym_cold_mover, hand_mover, batch_mover;
+static inline void take_step(mover_step *step, workload *w) {
+    if (step) {
+        step(w);
+    }
+}
+
+/* The parallel ones are devsym with DEVSYM_FLAG_PARALLEL_DESCRIPTIONS, if the library has it. */
+extern const mover current_mover, hand_mover, batch_mover, flat_mover;
+extern const mover current_parallel_mover IF_LINKED, release_mover IF_LINKED;
+
+/* ---- turn.c --------------------------------------------------------------------------------- */
 
 typedef enum {
-    PHASE_FIRST,
+    PHASE_ONCE,  /* open, name_symbols and upload_first */
+    PHASE_FRESH, /* the upload alone of that */
+    PHASE_FIRST, /* upload_first of a mover that has moved this shape before */
     PHASE_AGAIN,
     PHASE_DOWNLOAD,
     PHASE_COUNT
@@ -36,54 +53,66 @@ typedef enum {
 
 extern const char *const phase_names[PHASE_COUNT];
 
-/* ---- transfers_measure.c -------------------------------------------------------------------- */
-
-/* Inside a job: records SHAPE.NAME.PHASE_us for each phase. */
-void measure_mover(const mover *, const char *name, workload *);
-
-/* Runs a job for each shape and mover that has no result yet. A rival that needed over a second for
- * the previous, smaller shape is not run; that time is recorded as SHAPE.NAME.PHASE_at_least_us. */
-void measure_shapes(const shape *shapes, size_t shape_count, const mover *const *movers,
-                    size_t mover_count);
+/* Inside a job: records one round's SHAPE.MOVER.PHASE_us for the phases up to `last`, which is
+ * PHASE_FIRST or later. */
+void take_turn(const mover *, workload *, phase last);
 
 /* NAN if not measured. */
 double measured_us(const shape *, const char *mover_name, phase);
-double measured_or_bound_us(const shape *, const char *mover_name, phase);
 
-/* ---- transfers_link.c ----------------------------------------------------------------------- */
+/* These move new bytes and return the seconds of the transfer alone. The first fails the job if
+ * the device is wrong afterwards. After the second, the caller verifies the host. */
+double time_upload(const mover *, workload *, mover_step *upload);
+double time_download(const mover *, workload *);
 
-/* Runs jobs that time one cudaMemcpy of each shape's blocks from and to pinned memory, as the
- * phases "again" and "download" of the mover "link". */
-void measure_links(const shape *shapes, size_t shape_count);
+/* Brings a build of devsym to where it can upload again or download, and checks the device. */
+void open_and_upload(const mover *, workload *);
 
-extern const pinned_allocator cuda_pinned_allocator;
+/* Fails the job unless the device holds w->device_key, and gives it a new one. */
+void check_device(const mover *, workload *);
 
-/* ---- transfers_shapes.c --------------------------------------------------------------------- */
+/* ---- contest.c ------------------------------------------------------------------------------ */
 
 enum {
-    TABLE_SHAPE_COUNT = 5,
-    SWEEP_SHAPE_COUNT = 30
+    MAX_MOVERS = 6
 };
 
-extern const shape table_shapes[TABLE_SHAPE_COUNT], sweep_shapes[SWEEP_SHAPE_COUNT];
+/* Movers take turns on each of some shapes, for some rounds. */
+typedef struct {
+    const shape *shapes;
+    size_t shape_count;
+    const mover *movers[MAX_MOVERS]; /* NULL entries are passed over */
+    size_t round_count;              /* large shapes get fewer */
 
-/* ---- transfers_globals.cu and transfers_cold_globals.cu ------------------------------------- */
+    /* Each shape is several times the one before. A slow rival leaves out the phases that already
+     * took long there, and that time is recorded as SHAPE.MOVER.PHASE_at_least_us. */
+    bool is_series;
 
-/* For cudaMemcpyToSymbol. The globals are array_000 to array_999, table_global, list_global and
- * mesh_global; and cold_0 and cold_1. */
-const void *root_symbol(shape_kind, size_t index);
-const void *mesh_symbol(void);
-const void *cold_symbol(void);
+    /* These run in the job, and may be NULL. */
+    void (*before)(void);
+    void (*after)(workload *);
+} contest;
 
-/* A mover's check_and_rewrite, through the globals. `locate_node` gives a list node's device
- * address, so that many threads can each follow one stretch of the list and meet the next. */
-bool check_globals(workload *, uint32_t next_key, void *(*locate_node)(workload *, size_t index));
+#define SHAPES(array) .shapes = (array), .shape_count = COUNT_OF(array)
 
-/* Whether a kernel finds the workload's two arrays in cold_0 and cold_1. */
-bool check_cold_globals(const workload *);
+/* Runs them in one child process. A mover that has had its rounds on a shape is not run again. */
+void run_contests(const contest *contests, size_t count);
 
-#ifdef __cplusplus
-}
-#endif
+/* Whether it is linked, and the command line lets it run. */
+bool is_running(const mover *);
+
+double measured_or_bound_us(const shape *, const char *mover_name, phase);
+
+/* ---- link.c: what every mover in CUDA's runtime is measured with, and against --------------- */
+
+/* Starts CUDA and leaves one small allocation live, as any real program has. That keeps cudaMalloc
+ * from mapping new memory for every small array. */
+void start_cuda(void);
+
+/* Times one cudaMemcpy of as many bytes as the workload's blocks have, from and to pinned memory,
+ * as the phases "again" and "download" of the mover "link". */
+void measure_link(workload *);
+
+extern const pinned_allocator cuda_pinned_allocator;
 
 #endif

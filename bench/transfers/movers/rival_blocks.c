@@ -2,12 +2,15 @@
  * - hand: cudaMalloc and cudaMemcpy for each block, cudaMemcpyToSymbol for each struct.
  * - batch: one allocation from a pool that keeps its memory, and one cudaMemcpyBatchAsync with an
  *   entry for each block and struct.
- * Both get their host-side tables ready-made, outside the timing. */
+ * Both get their host-side tables ready-made, outside the timing, and need not walk a graph to
+ * find its nodes. */
 #include "transfers/movers/mover.h"
 
 #include <cuda_runtime_api.h>
+#include <string.h>
 
-/* Besides its blocks, a ragged array has a table of lengths and one of pointers. */
+/* Besides its blocks, a ragged array has a table of pointers and one of lengths. Strings have the
+ * first only. */
 enum {
     TABLE_COUNT = 2,
     ARENA_ALIGNMENT = 16
@@ -17,21 +20,22 @@ enum {
 static struct {
     word_array arrays[MAX_ARRAYS];
     ragged table;
-    linked_list list;
-    list_node *nodes;
+    string_table strings;
+    void *first_node;
+    char *nodes;
 } mirror;
 
 static void **device_blocks;
-
-/* Like any other live allocation, this keeps cudaMalloc from mapping new memory for every run. */
-static void *earlier_allocation;
+static size_t *block_sizes_bytes; /* the tables' too */
+static size_t allocation_count;
+static const global *globals;
 
 static struct {
     bool is_used;
     cudaStream_t stream;
     cudaMemPool_t pool;
     char *arena;
-    size_t arena_used_bytes;
+    size_t arena_bytes, arena_used_bytes;
     void *roots[MAX_ARRAYS];
     void **targets;
     const void **sources;
@@ -66,20 +70,20 @@ static void copy(void *target, const void *source, size_t size_bytes, enum cudaM
     }
 }
 
-static void write_root(const workload *w, size_t index, const void *host, size_t size_bytes) {
+static void write_root(size_t index, const void *host, size_t size_bytes) {
     if (batch.is_used) {
         copy(batch.roots[index], host, size_bytes, cudaMemcpyHostToDevice);
     } else {
-        CUDA(cudaMemcpyToSymbol(root_symbol(w->shape.kind, index), host, size_bytes, 0,
-                                cudaMemcpyHostToDevice));
+        CUDA(
+            cudaMemcpyToSymbol(globals[index].symbol, host, size_bytes, 0, cudaMemcpyHostToDevice));
     }
 }
 
-static void read_root(const workload *w, size_t index, void *host, size_t size_bytes) {
+static void read_root(size_t index, void *host, size_t size_bytes) {
     if (batch.is_used) {
         copy(host, batch.roots[index], size_bytes, cudaMemcpyDeviceToHost);
     } else {
-        CUDA(cudaMemcpyFromSymbol(host, root_symbol(w->shape.kind, index), size_bytes, 0,
+        CUDA(cudaMemcpyFromSymbol(host, globals[index].symbol, size_bytes, 0,
                                   cudaMemcpyDeviceToHost));
     }
 }
@@ -104,70 +108,78 @@ static void complete(enum cudaMemcpyKind kind) {
 
 /* ---- The deep copy -------------------------------------------------------------------------- */
 
+static void upload_nodes(const workload *w) {
+    const shape *s = &w->shape;
+    for (size_t i = 0; i < s->block_count; i++) {
+        void *node = memcpy(mirror.nodes + i * NODE_BYTES, w->blocks[i], NODE_BYTES);
+        for (size_t edge = 0; edge < edge_count(s->kind); edge++) {
+            const size_t target = edge_target(s->kind, s->block_count, i, edge);
+            edges_of(node)[edge] = target == NO_NODE ? NULL : device_blocks[target];
+        }
+        copy(device_blocks[i], node, NODE_BYTES, cudaMemcpyHostToDevice);
+    }
+    mirror.first_node = device_blocks[0];
+    write_root(0, &mirror.first_node, sizeof mirror.first_node);
+}
+
 static void upload_again(workload *w) {
-    const size_t count = w->shape.block_count, block_bytes = w->shape.block_bytes;
+    const size_t count = w->shape.block_count;
     const enum cudaMemcpyKind up = cudaMemcpyHostToDevice;
+    for (size_t i = 0; i < count && !is_graph(w->shape.kind); i++) {
+        copy(device_blocks[i], w->blocks[i], block_sizes_bytes[i], up);
+    }
     switch (w->shape.kind) {
     case SHAPE_ARRAYS:
+    case SHAPE_CONSTANTS:
         for (size_t i = 0; i < count; i++) {
-            copy(device_blocks[i], w->arrays[i].data, block_bytes, up);
             mirror.arrays[i] = (word_array){device_blocks[i], w->arrays[i].count};
-            write_root(w, i, &mirror.arrays[i], sizeof(word_array));
+            write_root(i, &mirror.arrays[i], sizeof(word_array));
         }
         break;
     case SHAPE_ROWS:
-        for (size_t i = 0; i < count; i++) {
-            copy(device_blocks[i], w->table.row[i], block_bytes, up);
-        }
-        mirror.table = (ragged){w->table.rows, device_blocks[count], device_blocks[count + 1]};
+        mirror.table = (ragged){w->table.rows, device_blocks[count + 1], device_blocks[count]};
         copy(mirror.table.length, w->table.length, count * sizeof(int), up);
         copy(mirror.table.row, device_blocks, count * sizeof(void *), up);
-        write_root(w, 0, &mirror.table, sizeof(ragged));
+        write_root(0, &mirror.table, sizeof(ragged));
         break;
-    case SHAPE_LIST: {
-        size_t i = 0;
-        for (const list_node *node = w->list.head; node; node = node->next, i++) {
-            mirror.nodes[i] = *node;
-            mirror.nodes[i].next = node->next ? device_blocks[i + 1] : NULL;
-            copy(device_blocks[i], &mirror.nodes[i], sizeof *node, up);
-        }
-        mirror.list.head = device_blocks[0];
-        write_root(w, 0, &mirror.list, sizeof(linked_list));
-    } break;
+    case SHAPE_STRINGS:
+        mirror.strings = (string_table){w->strings.count, device_blocks[count]};
+        copy(mirror.strings.text, device_blocks, count * sizeof(void *), up);
+        write_root(0, &mirror.strings, sizeof(string_table));
+        break;
+    default:
+        upload_nodes(w);
     }
     complete(up);
 }
 
 static void upload_first(workload *w) {
-    const size_t count = w->shape.block_count;
-    const bool has_tables = w->shape.kind == SHAPE_ROWS;
     if (batch.is_used) {
-        const size_t table_bytes = aligned(count * sizeof(int)) + count * sizeof(void *);
         void *arena;
-        CUDA(cudaMallocFromPoolAsync(
-            &arena, count * aligned(w->shape.block_bytes) + (has_tables ? table_bytes : 0),
-            batch.pool, batch.stream));
+        CUDA(cudaMallocFromPoolAsync(&arena, batch.arena_bytes, batch.pool, batch.stream));
         batch.arena = arena;
         batch.arena_used_bytes = 0;
     }
-    for (size_t i = 0; i < count; i++) {
-        device_blocks[i] = allocate(w->shape.block_bytes);
-    }
-    if (has_tables) {
-        device_blocks[count] = allocate(count * sizeof(int));
-        device_blocks[count + 1] = allocate(count * sizeof(void *));
+    for (size_t i = 0; i < allocation_count; i++) {
+        device_blocks[i] = allocate(block_sizes_bytes[i]);
     }
     upload_again(w);
 }
 
+/* The host keeps its own pointers, so a node's are not fetched. */
 static void download(workload *w) {
-    const size_t count = w->shape.block_count, block_bytes = w->shape.block_bytes;
+    const size_t count = w->shape.block_count;
+    const size_t edge_bytes = edge_count(w->shape.kind) * sizeof(void *);
     const enum cudaMemcpyKind down = cudaMemcpyDeviceToHost;
+    for (size_t i = 0; i < count; i++) {
+        copy((char *)w->blocks[i] + edge_bytes, (char *)device_blocks[i] + edge_bytes,
+             block_sizes_bytes[i] - edge_bytes, down);
+    }
     switch (w->shape.kind) {
     case SHAPE_ARRAYS:
+    case SHAPE_CONSTANTS:
         for (size_t i = 0; i < count; i++) {
-            read_root(w, i, &mirror.arrays[i], sizeof(word_array));
-            copy(w->arrays[i].data, device_blocks[i], block_bytes, down);
+            read_root(i, &mirror.arrays[i], sizeof(word_array));
         }
         complete(down);
         for (size_t i = 0; i < count; i++) {
@@ -175,60 +187,82 @@ static void download(workload *w) {
         }
         break;
     case SHAPE_ROWS:
-        read_root(w, 0, &mirror.table, sizeof(ragged));
-        copy(w->table.length, device_blocks[count], count * sizeof(int), down);
-        for (size_t i = 0; i < count; i++) {
-            copy(w->table.row[i], device_blocks[i], block_bytes, down);
-        }
+        read_root(0, &mirror.table, sizeof(ragged));
+        copy(w->table.length, device_blocks[count + 1], count * sizeof(int), down);
         complete(down);
         w->table.rows = mirror.table.rows;
         break;
-    case SHAPE_LIST: {
-        read_root(w, 0, &mirror.list, sizeof(linked_list));
-        size_t i = 0;
-        for (list_node *node = w->list.head; node; node = node->next, i++) {
-            copy(node->words, (char *)device_blocks[i] + offsetof(list_node, words),
-                 sizeof node->words, down);
-        }
+    case SHAPE_STRINGS:
+        read_root(0, &mirror.strings, sizeof(string_table));
         complete(down);
-    } break;
+        w->strings.count = mirror.strings.count;
+        break;
+    default:
+        read_root(0, &mirror.first_node, sizeof mirror.first_node);
+        complete(down);
     }
 }
 
 /* ---- Setting up and clearing away ----------------------------------------------------------- */
 
+/* So that no timed run pays for the table's page faults. */
+static void *allocate_touched(size_t size_bytes) {
+    return memset(allocate_or_fail(size_bytes), 1, size_bytes);
+}
+
 static void begin_hand(workload *w) {
-    const size_t count = w->shape.block_count;
+    const shape *s = &w->shape;
+    const size_t count = s->block_count;
     batch.is_used = false;
-    device_blocks = allocate_or_fail((count + TABLE_COUNT) * sizeof *device_blocks);
-    mirror.nodes = allocate_or_fail(count * sizeof *mirror.nodes);
-    CUDA(cudaMalloc(&earlier_allocation, 1));
+    globals = current_globals_of(s);
+    device_blocks = allocate_touched((count + TABLE_COUNT) * sizeof *device_blocks);
+    mirror.nodes = allocate_touched(is_graph(s->kind) ? count * NODE_BYTES : 1);
+    block_sizes_bytes = allocate_or_fail((count + TABLE_COUNT) * sizeof *block_sizes_bytes);
+    for (size_t i = 0; i < count; i++) {
+        block_sizes_bytes[i] = s->kind == SHAPE_STRINGS ? strlen(w->blocks[i]) + 1 : s->block_bytes;
+    }
+    block_sizes_bytes[count] = count * sizeof(void *);
+    block_sizes_bytes[count + 1] = count * sizeof(int);
+    allocation_count = count + (s->kind == SHAPE_ROWS ? TABLE_COUNT : s->kind == SHAPE_STRINGS);
 }
 
 static void end_hand(workload *w) {
     (void)w;
-    CUDA(cudaFree(earlier_allocation));
+    free(block_sizes_bytes);
     free(mirror.nodes);
     free(device_blocks);
 }
 
 static void discard_hand(workload *w) {
-    const size_t count = w->shape.block_count + (w->shape.kind == SHAPE_ROWS ? TABLE_COUNT : 0);
-    for (size_t i = 0; i < count; i++) {
+    (void)w;
+    for (size_t i = 0; i < allocation_count; i++) {
         CUDA(cudaFree(device_blocks[i]));
     }
 }
 
 static void begin_batch(workload *w) {
     begin_hand(w);
-    const size_t root_count = w->shape.kind == SHAPE_ARRAYS ? w->shape.block_count : 1;
-    const size_t entry_count = w->shape.block_count + TABLE_COUNT + root_count;
+    const size_t entry_count = allocation_count + root_count(&w->shape);
     batch.is_used = true;
-    batch.targets = allocate_or_fail(entry_count * sizeof *batch.targets);
-    batch.sources = allocate_or_fail(entry_count * sizeof *batch.sources);
-    batch.sizes_bytes = allocate_or_fail(entry_count * sizeof *batch.sizes_bytes);
-    for (size_t i = 0; i < root_count; i++) {
-        CUDA(cudaGetSymbolAddress(&batch.roots[i], root_symbol(w->shape.kind, i)));
+    batch.targets = allocate_touched(entry_count * sizeof *batch.targets);
+    batch.sources = allocate_touched(entry_count * sizeof *batch.sources);
+    batch.sizes_bytes = allocate_touched(entry_count * sizeof *batch.sizes_bytes);
+    batch.arena_bytes = 0;
+    for (size_t i = 0; i < allocation_count; i++) {
+        batch.arena_bytes += aligned(block_sizes_bytes[i]);
+    }
+}
+
+static void end_batch(workload *w) {
+    free(batch.sizes_bytes);
+    free(batch.sources);
+    free(batch.targets);
+    end_hand(w);
+}
+
+static void open_batch(workload *w) {
+    for (size_t i = 0; i < root_count(&w->shape); i++) {
+        CUDA(cudaGetSymbolAddress(&batch.roots[i], globals[i].symbol));
     }
     uint64_t kept_bytes = UINT64_MAX;
     CUDA(cudaDeviceGetDefaultMemPool(&batch.pool, 0));
@@ -236,13 +270,10 @@ static void begin_batch(workload *w) {
     CUDA(cudaStreamCreateWithFlags(&batch.stream, cudaStreamNonBlocking));
 }
 
-static void end_batch(workload *w) {
+static void close_batch(workload *w) {
+    (void)w;
     CUDA(cudaStreamDestroy(batch.stream));
     CUDA(cudaMemPoolTrimTo(batch.pool, 0));
-    free(batch.sizes_bytes);
-    free(batch.sources);
-    free(batch.targets);
-    end_hand(w);
 }
 
 static void discard_batch(workload *w) {
@@ -257,14 +288,14 @@ static void *locate_node(workload *w, size_t index) {
 }
 
 static bool check_and_rewrite(workload *w, uint32_t next_key) {
-    return check_globals(w, next_key, locate_node);
+    return check_globals(w, next_key,
+                         (device_access){globals, current_read_constants, locate_node});
 }
 
-#define RIVAL(way)                                                                        \
-    {                                                                                     \
-        .name = #way, .is_rival = true, .begin = begin_##way, .end = end_##way,           \
-        .upload_first = upload_first, .upload_again = upload_again, .download = download, \
-        .discard = discard_##way, .check_and_rewrite = check_and_rewrite                  \
-    }
+#define RIVAL(way)                                                                         \
+    .name = #way, .is_slow = true, .globals_of = current_globals_of, .begin = begin_##way, \
+    .end = end_##way, .upload_first = upload_first, .upload_again = upload_again,          \
+    .download = download, .discard = discard_##way, .check_and_rewrite = check_and_rewrite
 
-const mover hand_mover = RIVAL(hand), batch_mover = RIVAL(batch);
+const mover hand_mover = {RIVAL(hand)};
+const mover batch_mover = {RIVAL(batch), .open = open_batch, .close = close_batch};

@@ -1,9 +1,22 @@
 /* GCC's OpenACC runtime as a rival. It is a program of its own, because it makes its own CUDA
- * context; `transfers --include` reads its results. The structs are mapped, not named globals. */
+ * context; `transfers` runs it. It knows arrays, rows and lists. The structs are mapped, not named
+ * globals. */
 #include "transfers/movers/mover.h"
 
-#include <math.h>
+#include <dlfcn.h>
 #include <openacc.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The driver's cuStreamSynchronize. The runtime copies in the legacy stream of its own context. */
+static int (*synchronize_stream)(void *stream);
+
+/* A copy from pageable memory may return before it has arrived, and acc_wait does not cover it. */
+static void wait_for_copies(void) {
+    if (synchronize_stream(NULL) != 0) {
+        fail("cannot wait for OpenACC's copies");
+    }
+}
 
 static void copy_in_and_attach(void *pointer_field, size_t size_bytes) {
     acc_copyin(*(void **)pointer_field, size_bytes);
@@ -27,13 +40,14 @@ static void upload_first(workload *w) {
             copy_in_and_attach(&w->table.row[i], block_bytes);
         }
         break;
-    case SHAPE_LIST:
-        acc_copyin(&w->list, sizeof w->list);
-        for (list_node **link = &w->list.head; *link; link = &(*link)->next) {
-            copy_in_and_attach(link, sizeof(list_node));
+    default:
+        acc_copyin(&w->first_node, sizeof w->first_node);
+        for (void **edge = &w->first_node; *edge; edge = edges_of(*edge)) {
+            copy_in_and_attach(edge, sizeof(list_node));
         }
         break;
     }
+    wait_for_copies();
 }
 
 /* Every field but the attached pointers, which this runtime would copy piece by piece. */
@@ -53,8 +67,8 @@ static void update(workload *w, void (*move)(void *, size_t)) {
             move(w->table.row[i], block_bytes);
         }
         break;
-    case SHAPE_LIST:
-        for (list_node *node = w->list.head; node; node = node->next) {
+    default:
+        for (list_node *node = w->first_node; node; node = node->next) {
             move(node->words, sizeof node->words);
         }
         break;
@@ -63,6 +77,7 @@ static void update(workload *w, void (*move)(void *, size_t)) {
 
 static void upload_again(workload *w) {
     update(w, acc_update_device);
+    wait_for_copies();
 }
 
 static void download(workload *w) {
@@ -77,7 +92,7 @@ static void discard(workload *w) {
         acc_delete(w->table.row, count * sizeof(uint32_t *));
         acc_delete(w->table.length, count * sizeof(int));
     } else if (w->shape.kind == SHAPE_LIST) {
-        acc_delete(&w->list, sizeof w->list);
+        acc_delete(&w->first_node, sizeof w->first_node);
     }
     for (size_t i = 0; i < count; i++) {
         if (w->shape.kind == SHAPE_ARRAYS) {
@@ -119,13 +134,13 @@ static long check_rows(ragged *table, long rows, uint32_t expected, uint32_t nex
     return right;
 }
 
-static long check_list(linked_list *list, uint32_t expected, uint32_t next) {
+static long check_list(list_root *list, uint32_t expected, uint32_t next) {
     long right = 0;
 #pragma acc parallel num_gangs(1) deviceptr(list) copy(right)
     {
         long block = 0, seen = 0;
-        for (list_node *node = list->head; node; node = node->next, block++) {
-            for (int i = 0; i < NODE_WORDS; i++) {
+        for (list_node *node = list->first; node; node = node->next, block++) {
+            for (int i = 0; i < (int)COUNT_OF(node->words); i++) {
                 seen += node->words[i] == WORD_AT(expected, block, i);
                 node->words[i] = WORD_AT(next, block, i);
             }
@@ -148,11 +163,11 @@ static bool check_and_rewrite(workload *w, uint32_t next_key) {
     case SHAPE_ROWS:
         right = check_rows(acc_deviceptr(&w->table), (long)count, w->device_key, next_key);
         break;
-    case SHAPE_LIST:
-        right = check_list(acc_deviceptr(&w->list), w->device_key, next_key);
+    default:
+        right = check_list(acc_deviceptr(&w->first_node), w->device_key, next_key);
         break;
     }
-    return (size_t)right == count * w->block_words;
+    return (size_t)right == w->element_count;
 }
 
 /* Without its plugin or a GPU, the runtime quietly runs everything on the host. */
@@ -163,61 +178,54 @@ static bool runs_on_gpu(void) {
     return is_on_gpu;
 }
 
-/* Like any other live allocation, this keeps CUDA from mapping new memory for every run. */
-static void *earlier_allocation;
-
-static void begin(workload *w) {
-    (void)w;
-    if (!runs_on_gpu()) {
-        fail("OpenACC ran on the host");
+/* Like any other live allocation, the one here keeps CUDA from mapping new memory for every run. */
+static void start_openacc(void) {
+    if (synchronize_stream) {
+        return;
     }
-    earlier_allocation = acc_malloc(1);
+    if (!runs_on_gpu()) {
+        printf("SKIPPED: OpenACC, because libgomp did not run a kernel on a GPU\n");
+        _exit(EXIT_SUCCESS);
+    }
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+    void *function = driver ? dlsym(driver, "cuStreamSynchronize") : NULL;
+    if (!function || !acc_malloc(1)) {
+        fail("cannot use the CUDA driver beside OpenACC");
+    }
+    memcpy(&synchronize_stream, &function, sizeof function);
 }
 
-static void end(workload *w) {
-    acc_free(earlier_allocation);
+static void check_unmapped(workload *w) {
     if (acc_is_present(w->blocks[0], w->shape.block_bytes)) {
         fail("a block is still mapped, so later first uploads did not allocate it");
     }
 }
 
-static void probe_job(size_t index) {
-    (void)index;
-    name_job("openacc");
-    result_put(runs_on_gpu(), "openacc.ran_on_gpu");
-}
-
-static void measure(const shape *shapes, size_t count) {
+static void measure(const shape *shapes, size_t count, bool is_series) {
     static const mover openacc = {.name = "openacc",
-                                  .is_rival = true,
-                                  .begin = begin,
-                                  .end = end,
+                                  .is_slow = true,
+                                  .end = check_unmapped,
                                   .upload_first = upload_first,
                                   .upload_again = upload_again,
                                   .download = download,
                                   .discard = discard,
                                   .check_and_rewrite = check_and_rewrite};
-    static const mover *const movers[] = {&openacc};
-    if (isnan(result_get("openacc.ran_on_gpu"))) {
-        run_jobs(probe_job, 1);
-    }
-    if (result_get("openacc.ran_on_gpu") == 1) {
-        printf("OpenACC runs on the GPU.\n");
-        measure_shapes(shapes, count, movers, 1);
-    } else {
-        printf("SKIPPED: OpenACC, because libgomp did not run a kernel on a GPU\n");
-    }
+    const contest alone = {shapes, count, {&openacc}, 3, is_series, start_openacc, NULL};
+    run_contests(&alone, 1);
 }
 
 static void measure_table(void) {
-    measure(table_shapes, TABLE_SHAPE_COUNT);
+    measure(table_shapes, TABLE_SHAPE_COUNT, false);
 }
 
 static void measure_sweep(void) {
-    measure(sweep_shapes, SWEEP_SHAPE_COUNT);
+    measure(sweep_shapes, SWEEP_SHAPE_COUNT, true);
 }
 
 int main(int argc, char **argv) {
-    static const section sections[] = {{"table", measure_table}, {"sweep", measure_sweep}};
-    return run_sections(argc, argv, sections, COUNT_OF(sections));
+    static const section sections[] = {{"openacc_table", measure_table},
+                                       {"openacc_sweep", measure_sweep}};
+    parse_options(argc, argv, sections, COUNT_OF(sections));
+    settings.movers = NULL; /* `transfers` has chosen this one already */
+    return run_sections(sections, COUNT_OF(sections));
 }

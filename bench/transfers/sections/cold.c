@@ -1,98 +1,125 @@
-/* The section "cold": all that a two-symbol program pays once CUDA has started. */
-#include "transfers/movers/mover.h"
+/* The section "cold": the one upload of a new process. CUDA has started and has loaded the
+ * program's globals, but has allocated and copied nothing yet, for devsym and for the rival alike.
+ */
+#include "transfers/sections/sections.h"
 
 #include <cuda_runtime_api.h>
-#include <dirent.h>
-#include <math.h>
 
+/* Starting CUDA for each measurement is slow, so no new round begins after this long. */
+static const double enough_seconds = 8;
 enum {
-    PROCESS_COUNT = 5
+    MAX_ROUNDS = 7
 };
 
-static const double target_us = 3000;
+static const shape shapes[] = {{SHAPE_ARRAYS, 2, 4000, "cold_", NULL},
+                               {SHAPE_CONSTANTS, MAX_CONSTANTS, 8, "cold_", NULL},
+                               {SHAPE_ARRAYS, 1000, KIB, "cold_", NULL}};
 
-/* Loading the program's own module is CUDA's work, and any first use of a global pays for it. It
- * is shown apart, but counted in the total. */
-static const char *const step_names[] = {"module", "open", "register", "upload", "close", "total"};
+typedef struct {
+    const shape *shape;
+    const mover *mover;
+} entrant;
 
-static int count_threads(void) {
-    DIR *tasks = opendir("/proc/self/task");
-    if (!tasks) {
-        fail("cannot read /proc/self/task");
-    }
-    int count = 0;
-    for (const struct dirent *entry; (entry = readdir(tasks));) {
-        count += entry->d_name[0] != '.';
-    }
-    closedir(tasks);
-    return count;
+static const entrant entrants[] = {{&shapes[0], &current_mover}, {&shapes[0], &release_mover},
+                                   {&shapes[0], &hand_mover},    {&shapes[1], &current_mover},
+                                   {&shapes[1], &hand_mover},    {&shapes[2], &current_mover},
+                                   {&shapes[2], &hand_mover}};
+
+/* "once" is open, register and upload, and "total" all five steps. */
+enum {
+    STEP_MODULE,
+    STEP_OPEN,
+    STEP_REGISTER,
+    STEP_UPLOAD,
+    STEP_CLOSE,
+    STEP_ONCE,
+    STEP_TOTAL,
+    STEP_COUNT
+};
+static const char *const step_names[] = {"module", "open", "register", "upload",
+                                         "close",  "once", "total"};
+
+static const entrant *current;
+
+static double step_us(mover_step *step, workload *w) {
+    const double start = bench_seconds();
+    take_step(step, w);
+    return 1e6 * (bench_seconds() - start);
 }
 
-static double lap_us(double *start) {
-    const double previous = *start;
-    *start = bench_seconds();
-    return 1e6 * (*start - previous);
-}
-
-static void cold_job(size_t process) {
-    name_job("cold, process %zu", process);
-    workload *w = workload_create(&table_shapes[0]);
-    CUDA(cudaFree(NULL));
-    const int threads_before = count_threads();
-
+/* Any first use of a global pays for this, so it would only blur a comparison. */
+static void load_module(workload *w) {
     void *address;
-    devsym_registry *registry;
-    double step_us[COUNT_OF(step_names)] = {0}, start = bench_seconds();
-    CUDA(cudaGetSymbolAddress(&address, cold_symbol()));
-    step_us[0] = lap_us(&start);
-    DEVSYM(devsym_open(&registry, &registry_options));
-    step_us[1] = lap_us(&start);
-    DEVSYM(devsym_register(registry, "cold_0", DEVSYM_TYPE_OF(word_array), &w->arrays[0]));
-    DEVSYM(devsym_register(registry, "cold_1", DEVSYM_TYPE_OF(word_array), &w->arrays[1]));
-    step_us[2] = lap_us(&start);
-    DEVSYM(devsym_upload_all(registry));
-    step_us[3] = lap_us(&start);
+    CUDA(cudaGetSymbolAddress(&address, current->mover->globals_of(&w->shape)->symbol));
+}
 
-    const int new_threads = count_threads() - threads_before;
-    const uint64_t workers = devsym_stat(registry, DEVSYM_STAT_THREADS);
-    if (!check_cold_globals(w)) {
-        fail("a kernel found wrong data on the device");
-    }
+static void cold_job(size_t index) {
+    (void)index;
+    const mover *m = current->mover;
+    const label name = shape_label(current->shape);
+    name_job("%s.%s", name.text, m->name);
+    CUDA(cudaFree(NULL));
+    workload *w = workload_create(current->shape);
+    take_step(m->begin, w);
+    const double threads_before = process_status("Threads:");
 
-    start = bench_seconds();
-    DEVSYM(devsym_close(registry));
-    step_us[4] = lap_us(&start);
-    step_us[5] = step_us[0] + step_us[1] + step_us[2] + step_us[3] + step_us[4];
-    for (size_t i = 0; i < COUNT_OF(step_names); i++) {
-        result_put(step_us[i], "cold.process_%zu.%s_us", process, step_names[i]);
+    double us[STEP_COUNT];
+    us[STEP_MODULE] = step_us(load_module, w);
+    us[STEP_OPEN] = step_us(m->open, w);
+    us[STEP_REGISTER] = step_us(m->name_symbols, w);
+    us[STEP_UPLOAD] = step_us(m->upload_first, w);
+    const double new_threads = process_status("Threads:") - threads_before;
+    w->device_key = w->host_key;
+    check_device(m, w);
+    us[STEP_CLOSE] = step_us(m->close ? m->close : m->discard, w);
+
+    us[STEP_ONCE] = us[STEP_OPEN] + us[STEP_REGISTER] + us[STEP_UPLOAD];
+    us[STEP_TOTAL] = us[STEP_MODULE] + us[STEP_ONCE] + us[STEP_CLOSE];
+    for (size_t i = 0; i < STEP_COUNT; i++) {
+        result_put(us[i], "%s.%s.%s_us", name.text, m->name, step_names[i]);
     }
-    result_put(new_threads, "cold.process_%zu.new_threads", process);
-    result_put((double)workers, "cold.process_%zu.workers", process);
+    result_put(new_threads, "%s.%s.new_threads", name.text, m->name);
+    take_step(m->end, w);
     workload_destroy(w);
 }
 
-/* Records and returns the median over the processes that finished. */
-static double summarise(const char *name, const char *unit) {
-    double samples[PROCESS_COUNT];
-    size_t count = 0;
-    for (size_t process = 0; process < PROCESS_COUNT; process++) {
-        samples[count] = result_get("cold.process_%zu.%s%s", process, name, unit);
-        count += !isnan(samples[count]);
+static bool takes_part(const entrant *e) {
+    return is_running(e->mover) && is_shape_chosen(e->shape);
+}
+
+static void print_entrant(const entrant *e) {
+    const label name = shape_label(e->shape);
+    printf("%-22s %-8s", name.text, e->mover->name);
+    for (size_t i = 0; i < STEP_COUNT; i++) {
+        const double us = result_get("%s.%s.%s_us", name.text, e->mover->name, step_names[i]);
+        printf(" %9s", duration_label(us).text);
     }
-    const double median = count ? bench_median(samples, count) : NAN;
-    result_put(median, "cold.%s%s", name, unit);
-    return median;
+    printf("\n");
 }
 
 void cold_section(void) {
-    run_jobs_apart(cold_job, PROCESS_COUNT);
-    printf("Medians of %d new processes:", PROCESS_COUNT);
-    for (size_t i = 0; i < COUNT_OF(step_names); i++) {
-        printf(" %s %s;", step_names[i], duration_label(summarise(step_names[i], "_us")).text);
+    const double start = bench_seconds();
+    const size_t failures_before = failed_job_count();
+    size_t round = 0;
+    do {
+        for (size_t turn = 0; turn < COUNT_OF(entrants); turn++) {
+            current = &entrants[bench_contender(round, turn, COUNT_OF(entrants))];
+            if (takes_part(current)) {
+                run_jobs(cold_job, 1);
+            }
+        }
+    } while (++round <
+                 bench_round_count(bench_seconds() - start < enough_seconds ? MAX_ROUNDS : 1) &&
+             failed_job_count() == failures_before);
+
+    printf("Medians of %2zu new processes    ", round);
+    for (size_t i = 0; i < STEP_COUNT; i++) {
+        printf(" %9s", step_names[i]);
     }
-    printf(" (target %s: %s)\n", duration_label(target_us).text,
-           verdict(result_get("cold.total_us"), 0, target_us));
-    const double workers = summarise("workers", ""), new_threads = summarise("new_threads", "");
-    printf("Threads started: %g by devsym's count, %g in /proc/self/task (target 0: %s)\n", workers,
-           new_threads, verdict(fmax(workers, new_threads), 0, 0));
+    printf("\n");
+    for (const entrant *e = entrants; e < entrants + COUNT_OF(entrants); e++) {
+        if (takes_part(e)) {
+            print_entrant(e);
+        }
+    }
 }

@@ -1,24 +1,27 @@
 /* The section "ranges": moving a small part of a large structure, against one cudaMemcpy between
  * the same two addresses. */
-#include "transfers/movers/mover.h"
+#include "transfers/sections/sections.h"
 
 #include <cuda_runtime_api.h>
 
-static const double target_ratio = 1.5;
+enum {
+    ROUNDS = 9
+};
+
 static const size_t range_bytes[] = {sizeof(uint32_t), 4 * KIB, MIB};
 
 typedef enum {
-    WAY_DEVSYM,
+    WAY_LIBRARY,
     WAY_MEMCPY,
     WAY_MEMCPY_SYNC, /* a small upload from pageable memory returns before it has arrived */
     WAY_COUNT
 } way;
 
-static const char *const way_names[] = {"devsym", "memcpy", "memcpy_sync"};
+static const char *const way_names[] = {NULL, "memcpy", "memcpy_sync"};
 static const char *const direction_names[] = {"upload", "download"};
 
 typedef struct {
-    devsym_registry *registry;
+    const mover *mover;
     uint32_t *host, *spare;
     void *device;
     size_t size_bytes;
@@ -27,10 +30,8 @@ typedef struct {
 
 static double time_move(const range *r, bool is_upload) {
     const double start = bench_seconds();
-    if (r->way == WAY_DEVSYM) {
-        DEVSYM(is_upload
-                   ? devsym_upload_range(r->registry, "mesh_global", r->host, r->size_bytes)
-                   : devsym_download_range(r->registry, "mesh_global", r->host, r->size_bytes));
+    if (r->way == WAY_LIBRARY) {
+        r->mover->library->move_mesh_range(r->host, r->size_bytes, is_upload);
     } else {
         CUDA(is_upload ? cudaMemcpy(r->device, r->host, r->size_bytes, cudaMemcpyHostToDevice)
                        : cudaMemcpy(r->host, r->device, r->size_bytes, cudaMemcpyDeviceToHost));
@@ -66,56 +67,78 @@ static double run_download(void *context) {
     return seconds;
 }
 
-static void range_job(size_t index) {
-    static const shape cell_shape = {SHAPE_ROWS, 100000, 256, NULL};
-    static const shape field_shape = {SHAPE_ARRAYS, 1, 4 * MIB, NULL};
-    range r = {.size_bytes = range_bytes[index], .spare = allocate_or_fail(range_bytes[index])};
-    name_job("range_%zu", r.size_bytes);
-    workload *cells = workload_create(&cell_shape), *field = workload_create(&field_shape);
-    mesh host = {0, field->arrays[0], cells->table}, on_device;
-    DEVSYM(devsym_open(&r.registry, &registry_options));
-    DEVSYM(devsym_register(r.registry, "mesh_global", DEVSYM_TYPE_OF(mesh), &host));
-    DEVSYM(devsym_upload(r.registry, "mesh_global"));
+static void measure_ways(range *r) {
+    /* The plain copies run once in a round, beside this tree's library. */
+    const way way_count = r->mover == &current_mover ? WAY_COUNT : WAY_LIBRARY + 1;
+    for (r->way = 0; r->way < way_count; r->way++) {
+        const char *name = r->way == WAY_LIBRARY ? r->mover->name : way_names[r->way];
+        result_put(median_us(run_upload, r, (run_rule){0}), "ranges.%zu.%s.upload_us",
+                   r->size_bytes, name);
+        result_put(median_us(run_download, r, (run_rule){0}), "ranges.%zu.%s.download_us",
+                   r->size_bytes, name);
+    }
+}
+
+static void take_range_turn(const mover *m, mesh *host, uint32_t *spare) {
+    m->open(NULL);
+    const global *target = m->library->upload_mesh(host);
 
     /* The device addresses come from the global itself, not from devsym. */
-    void *global;
-    CUDA(cudaGetSymbolAddress(&global, mesh_symbol()));
-    CUDA(cudaMemcpy(&on_device, global, sizeof on_device, cudaMemcpyDeviceToHost));
-    if (r.size_bytes == sizeof host.step) {
-        r.host = &host.step;
-        r.device = (char *)global + offsetof(mesh, step);
-    } else {
-        r.host = host.field.data + host.field.count / 2;
-        r.device = on_device.field.data + host.field.count / 2;
+    void *address;
+    mesh on_device;
+    CUDA(cudaGetSymbolAddress(&address, target->symbol));
+    CUDA(cudaMemcpy(&on_device, address, sizeof on_device, cudaMemcpyDeviceToHost));
+    for (size_t i = 0; i < COUNT_OF(range_bytes); i++) {
+        const size_t middle = host->field.count / 2;
+        range r = {m,
+                   host->field.data + middle,
+                   spare,
+                   on_device.field.data + middle,
+                   range_bytes[i],
+                   WAY_LIBRARY};
+        if (r.size_bytes == sizeof host->step) {
+            r.host = &host->step;
+            r.device = (char *)address + offsetof(mesh, step);
+        }
+        measure_ways(&r);
     }
-    for (r.way = 0; r.way < WAY_COUNT; r.way++) {
-        record_median(run_upload, &r, "range_%zu.%s.upload", r.size_bytes, way_names[r.way]);
-        record_median(run_download, &r, "range_%zu.%s.download", r.size_bytes, way_names[r.way]);
-    }
+    m->close(NULL);
+}
 
-    DEVSYM(devsym_close(r.registry));
+static void ranges_job(size_t index) {
+    static const shape cell_shape = SHAPE(ROWS, 100000, 256),
+                       field_shape = SHAPE(ARRAYS, 1, 4 * MIB);
+    const mover *const movers[] = {&current_mover, &release_mover};
+    (void)index;
+    name_job("ranges");
+    start_cuda();
+    workload *cells = workload_create(&cell_shape), *field = workload_create(&field_shape);
+    uint32_t *spare = allocate_or_fail(range_bytes[COUNT_OF(range_bytes) - 1]);
+    mesh host = {0, field->arrays[0], cells->table};
+    for (size_t round = 0; round < bench_round_count(ROUNDS); round++) {
+        for (size_t turn = 0; turn < COUNT_OF(movers); turn++) {
+            const mover *m = movers[bench_contender(round, turn, COUNT_OF(movers))];
+            if (is_running(m)) {
+                take_range_turn(m, &host, spare);
+            }
+        }
+    }
+    free(spare);
     workload_destroy(field);
     workload_destroy(cells);
-    free(r.spare);
 }
 
 void ranges_section(void) {
-    run_jobs(range_job, COUNT_OF(range_bytes));
-    printf("In a structure of 100,000 rows. Target: at most %gx the time of one cudaMemcpy.\n",
-           target_ratio);
+    static const char *const columns[] = {"devsym", "release", "memcpy", "memcpy_sync"};
+    run_jobs(ranges_job, 1);
+    printf("In a structure of 100,000 rows:\n");
     for (size_t i = 0; i < COUNT_OF(range_bytes); i++) {
         for (size_t d = 0; d < COUNT_OF(direction_names); d++) {
-            const size_t size_bytes = range_bytes[i];
-            const char *direction = direction_names[d];
-            const double own_us = result_get("range_%zu.devsym.%s_us", size_bytes, direction);
-            printf("%8zu B %-8s devsym %8s", size_bytes, direction, duration_label(own_us).text);
-            for (way w = WAY_MEMCPY; w < WAY_COUNT; w++) {
-                const double us =
-                    result_get("range_%zu.%s.%s_us", size_bytes, way_names[w], direction);
-                printf(" | %s %8s %5.2fx %-6s", way_names[w], duration_label(us).text, own_us / us,
-                       verdict(own_us / us, 0, target_ratio));
-                result_put(own_us / us, "range_%zu.devsym.%s_time_over_%s", size_bytes, direction,
-                           way_names[w]);
+            printf("%8zu B %-8s", range_bytes[i], direction_names[d]);
+            for (size_t c = 0; c < COUNT_OF(columns); c++) {
+                const double us = result_get("ranges.%zu.%s.%s_us", range_bytes[i], columns[c],
+                                             direction_names[d]);
+                printf(" | %s %8s", columns[c], duration_label(us).text);
             }
             printf("\n");
         }

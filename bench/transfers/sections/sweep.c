@@ -1,68 +1,109 @@
-/* The section "sweep": devsym against the fastest rival, over sizes and numbers of pointers. */
-#include "transfers/movers/mover.h"
+/* The section "sweep": devsym against the fastest rival, over sizes and numbers of pointers. Every
+ * rival's upload is waited for, as devsym's is. */
+#include "transfers/sections/sections.h"
 
 #include <math.h>
 
-/* Medians of one program differ by about this much from run to run. */
-static const double noise = 0.1;
+/* How much longer than the fastest rival devsym may take. */
+static const double tolerance = 1.1;
 
-static const char *const rival_names[] = {"hand", "batch", "openacc"};
+/* The expert's rival is last, so that it can be left out of a score. */
+static const char *const rival_names[] = {"hand", "batch", "openacc", "flat"};
+enum {
+    PER_BLOCK_RIVALS = 3,
+    ALL_RIVALS = COUNT_OF(rival_names)
+};
 
 typedef struct {
-    int compared, slower;
-} score;
+    const char *name;
+    double us;
+    bool is_bound; /* it was not run, and took this long on a smaller shape */
+} fastest_rival;
 
-static void print_phase(const shape *s, phase p, score *total) {
-    const char *fastest = "-";
-    double rival_us = NAN;
-    for (size_t r = 0; r < COUNT_OF(rival_names); r++) {
+static fastest_rival find_fastest(const shape *s, phase p, size_t rival_count) {
+    fastest_rival fastest = {"-", NAN, false};
+    for (size_t r = 0; r < rival_count; r++) {
         const double us = measured_or_bound_us(s, rival_names[r], p);
-        if (us < rival_us || (isnan(rival_us) && !isnan(us))) {
-            rival_us = us;
-            fastest = rival_names[r];
+        if (us < fastest.us || (isnan(fastest.us) && !isnan(us))) {
+            fastest = (fastest_rival){rival_names[r], us, isnan(measured_us(s, rival_names[r], p))};
         }
     }
-    const double own_us = measured_us(s, devsym_mover.name, p), speedup = rival_us / own_us;
-    const bool is_bound = !isnan(rival_us) && isnan(measured_us(s, fastest, p));
-    const bool is_slower = !is_bound && speedup < 1 - noise;
-    total->compared += is_slower || speedup >= 1 - noise;
-    total->slower += is_slower;
-    printf(" |%8s %c%6.2fx %.1s%c", duration_label(own_us).text, is_bound ? '>' : ' ', speedup,
-           fastest, is_slower ? '!' : ' ');
-    result_put(speedup, "%s.devsym.%s_%stimes_fastest_rival", shape_label(s).text, phase_names[p],
-               is_bound ? "at_least_" : "");
+    return fastest;
+}
+
+static bool is_behind_a_measured_rival(const shape *s, phase p, size_t rival_count) {
+    for (size_t r = 0; r < rival_count; r++) {
+        if (measured_us(s, "devsym", p) > tolerance * measured_us(s, rival_names[r], p)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void record_score(const char *name, phase first, phase last, size_t rival_count) {
+    int count = 0, behind = 0, undecided = 0;
+    for (const shape *s = sweep_shapes; s < sweep_shapes + SWEEP_SHAPE_COUNT; s++) {
+        for (phase p = first; p <= last; p++, count++) {
+            const bool is_level =
+                measured_us(s, "devsym", p) <= tolerance * find_fastest(s, p, rival_count).us;
+            const bool is_behind = is_behind_a_measured_rival(s, p, rival_count);
+            behind += is_behind;
+            undecided += !is_level && !is_behind;
+        }
+    }
+    printf("%s: over %.0f%% behind in %d of %d comparisons, and %d undecided\n", name,
+           100 * (tolerance - 1), behind, count, undecided);
+    if (undecided < count) {
+        result_put(behind, "sweep.%s.behind_count", name);
+        result_put(undecided, "sweep.%s.undecided_count", name);
+    }
+}
+
+static void print_line(const shape *s) {
+    printf("%-19s", shape_label(s).text);
+    for (phase p = 0; p < PHASE_COUNT; p++) {
+        if (p != PHASE_FRESH) {
+            const fastest_rival rival = find_fastest(s, p, ALL_RIVALS);
+            const double own_us = measured_us(s, "devsym", p);
+            printf(" |%8s %c%5.2fx %.1s%c", duration_label(own_us).text, rival.is_bound ? '>' : ' ',
+                   rival.us / own_us, rival.name,
+                   is_behind_a_measured_rival(s, p, ALL_RIVALS) ? '!' : ' ');
+        }
+    }
+    printf("\n");
 }
 
 void sweep_section(void) {
-    static const mover *const movers[] = {&devsym_mover, &hand_mover, &batch_mover};
-    measure_shapes(sweep_shapes, SWEEP_SHAPE_COUNT, movers, COUNT_OF(movers));
-    printf("devsym's median, and its speed against the fastest of (h)and, (b)atch and (o)penacc.\n"
-           "!: slower. >: that rival was not run, and needed this long for a smaller shape.\n");
-    printf("%-20s | %-19s | %-19s | %s\n", "", "first", "again", "download");
-    score total = {0, 0};
-    for (size_t i = 0; i < SWEEP_SHAPE_COUNT; i++) {
-        const shape *s = &sweep_shapes[i];
-        printf("%-20s", shape_label(s).text);
-        for (phase p = 0; p < PHASE_COUNT; p++) {
-            print_phase(s, p, &total);
-        }
-        const char *note = " not run:";
-        for (size_t r = 0; r < COUNT_OF(rival_names); r++) {
-            if (isnan(measured_us(s, rival_names[r], PHASE_FIRST)) &&
-                !isnan(measured_or_bound_us(s, rival_names[r], PHASE_FIRST))) {
-                printf("%s %.1s", note, rival_names[r]);
-                note = "";
-            }
-        }
-        printf("\n");
+    /* The first shapes are one array each, which nobody would flatten. */
+    size_t single_count = 0;
+    while (sweep_shapes[single_count].block_count == 1) {
+        single_count++;
     }
-    const int undecided = SWEEP_SHAPE_COUNT * PHASE_COUNT - total.compared;
-    printf("Slower by over %.0f%% in %d of %d comparisons, %d undecided (target 0: %s)\n",
-           100 * noise, total.slower, total.compared, undecided,
-           verdict(undecided && !total.slower ? (double)NAN : total.slower, 0, 0));
-    if (isnan(measured_us(&sweep_shapes[0], "openacc", PHASE_FIRST))) {
-        printf("SKIPPED: OpenACC, because no results of transfers_openacc were included\n");
+    const contest contests[] = {
+        {.shapes = sweep_shapes,
+         .shape_count = single_count,
+         .movers = {&current_mover, &release_mover, &hand_mover, &batch_mover},
+         .round_count = 5,
+         .before = start_cuda},
+        {.shapes = sweep_shapes + single_count,
+         .shape_count = SWEEP_SHAPE_COUNT - single_count,
+         .movers = {&current_mover, &release_mover, &flat_mover, &hand_mover, &batch_mover},
+         .round_count = 5,
+         .is_series = true,
+         .before = start_cuda}};
+    run_contests(contests, COUNT_OF(contests));
+    run_openacc("openacc_sweep");
+
+    printf(
+        "devsym's median, and its speed against the fastest of (h)and, (b)atch, (o)penacc and\n"
+        "(f)lat. !: behind. >: that rival was not run, and took this long on a smaller shape.\n");
+    printf("%-19s | %-18s | %-18s | %-18s | %s\n", "", "once", "first", "again", "download");
+    for (const shape *s = sweep_shapes; s < sweep_shapes + SWEEP_SHAPE_COUNT; s++) {
+        if (is_shape_chosen(s)) {
+            print_line(s);
+        }
     }
-    result_put(total.slower, "sweep.slower_count");
-    result_put(undecided, "sweep.undecided_count");
+    record_score("per_block_rivals", PHASE_FIRST, PHASE_DOWNLOAD, PER_BLOCK_RIVALS);
+    record_score("all_rivals", PHASE_FIRST, PHASE_DOWNLOAD, ALL_RIVALS);
+    record_score("once", PHASE_ONCE, PHASE_ONCE, ALL_RIVALS);
 }

@@ -1,65 +1,126 @@
-/* The sections "table" and "pinned": the headline shapes, each figure beside its target. */
-#include "transfers/movers/mover.h"
+/* The sections that set devsym beside all its rivals on a few shapes, and the table they print. */
+#include "transfers/sections/sections.h"
 
 #include <math.h>
+#include <sched.h>
 
-/* 0: there is no target. */
-typedef struct {
-    double first_times_hand;
-    double first_percent_of_link;
-    double repeat_percent_of_link;
-} targets;
+static const char *const columns[] = {"devsym", "parallel", "release", "flat",
+                                      "hand",   "batch",    "openacc", "link"};
 
-static const targets table_targets[TABLE_SHAPE_COUNT] = {
-    {1.5, 0, 50}, {0, 0, 0}, {50, 0, 20}, {150, 0, 20}, {0, 70, 80}};
+/* The link has one figure for all uploads. */
+static double cell_us(const shape *s, const char *column, phase p) {
+    const bool is_link = column == columns[COUNT_OF(columns) - 1];
+    return measured_us(s, column, is_link && p != PHASE_DOWNLOAD ? PHASE_AGAIN : p);
+}
 
-static void print_ratio(double ratio, const char *unit, double target) {
-    printf("  %.*f%s", ratio < 10 ? 2 : 0, ratio, unit);
-    if (target > 0) {
-        printf(" (target %g: %s)", target, verdict(ratio, target, INFINITY));
+static void print_shape(const shape *s) {
+    const char *shown[COUNT_OF(columns)];
+    size_t count = 0;
+    printf("%-30s", shape_label(s).text);
+    for (size_t c = 0; c < COUNT_OF(columns); c++) {
+        if (!isnan(cell_us(s, columns[c], PHASE_FIRST))) {
+            printf(" %8s", shown[count++] = columns[c]);
+        }
     }
-}
-
-static void print_line(const shape *s, const char *mover_name, phase p, const targets *wanted) {
-    const bool is_cold = mover_name == devsym_cold_mover.name;
-    const label name = shape_label(s);
-    const double own_us = measured_us(s, mover_name, p), hand_us = measured_us(s, "hand", p);
-    const double link_us = measured_us(s, "link", p == PHASE_FIRST ? PHASE_AGAIN : p);
-    printf("  %-8s %9s %9s %9s %9s %9s", is_cold ? "cold" : phase_names[p],
-           duration_label(own_us).text, duration_label(hand_us).text,
-           duration_label(measured_us(s, "batch", p)).text,
-           duration_label(measured_us(s, "openacc", p)).text, duration_label(link_us).text);
-    print_ratio(hand_us / own_us, "x hand", p == PHASE_FIRST ? wanted->first_times_hand : 0);
-    print_ratio(100 * link_us / own_us, "% of link",
-                p == PHASE_FIRST ? wanted->first_percent_of_link : wanted->repeat_percent_of_link);
+    for (phase p = 0; p < PHASE_COUNT; p++) {
+        printf("\n%30s", phase_names[p]);
+        for (size_t c = 0; c < count; c++) {
+            printf(" %8s", duration_label(cell_us(s, shown[c], p)).text);
+        }
+    }
     printf("\n");
-    result_put(hand_us / own_us, "%s.%s.%s_times_hand", name.text, mover_name, phase_names[p]);
-    result_put(100 * link_us / own_us, "%s.%s.%s_percent_of_link", name.text, mover_name,
-               phase_names[p]);
 }
 
-static void compare(const shape *shapes, const targets *wanted, size_t count) {
-    static const mover *const movers[] = {&devsym_mover, &devsym_cold_mover, &hand_mover,
-                                          &batch_mover};
-    static const targets none = {0, 0, 0};
-    measure_shapes(shapes, count, movers, COUNT_OF(movers));
-    measure_links(shapes, count);
-    printf("Medians. first: new symbols on a registry in use; cold: on one just opened.\n");
-    printf("%-10s %9s %9s %9s %9s %9s\n", "", "devsym", "hand", "batch", "openacc", "link");
-    for (size_t i = 0; i < count; i++) {
-        printf("%s\n", shape_label(&shapes[i]).text);
-        print_line(&shapes[i], devsym_cold_mover.name, PHASE_FIRST, &none);
-        for (phase p = 0; p < PHASE_COUNT; p++) {
-            print_line(&shapes[i], devsym_mover.name, p, &wanted[i]);
+void print_shapes(const shape *shapes, size_t count) {
+    for (const shape *s = shapes; s < shapes + count; s++) {
+        if (is_shape_chosen(s)) {
+            print_shape(s);
         }
     }
 }
 
-void table_section(void) {
-    compare(table_shapes, table_targets, TABLE_SHAPE_COUNT);
+void run_and_print(const contest *contests, size_t count) {
+    run_contests(contests, count);
+    for (size_t i = 0; i < count; i++) {
+        print_shapes(contests[i].shapes, contests[i].shape_count);
+    }
 }
 
+/* The last shape is one array, which nobody would flatten. */
+void table_section(void) {
+    const contest contests[] = {
+        {.shapes = table_shapes,
+         .shape_count = TABLE_SHAPE_COUNT - 1,
+         .movers = {&current_mover, &release_mover, &flat_mover, &hand_mover, &batch_mover},
+         .round_count = 9,
+         .before = start_cuda,
+         .after = measure_link},
+        {.shapes = &table_shapes[TABLE_SHAPE_COUNT - 1],
+         .shape_count = 1,
+         .movers = {&current_mover, &release_mover, &hand_mover, &batch_mover},
+         .round_count = 9,
+         .before = start_cuda,
+         .after = measure_link}};
+    run_contests(contests, COUNT_OF(contests));
+    run_openacc("openacc_table");
+    print_shapes(table_shapes, TABLE_SHAPE_COUNT);
+}
+
+/* Records the device calls of one upload of an unchanged shape, by each library's own count. */
+static void count_device_calls(workload *w) {
+    const mover *const movers[] = {&current_mover, &release_mover};
+    const label name = shape_label(&w->shape);
+    for (size_t i = 0; i < COUNT_OF(movers); i++) {
+        const mover *m = movers[i];
+        if (is_running(m)) {
+            name_job("%s.%s.again_calls", name.text, m->name);
+            open_and_upload(m, w);
+            const uint64_t before = m->library->stat(DEVSYM_STAT_DEVICE_CALLS);
+            time_upload(m, w, m->upload_again);
+            const uint64_t calls = m->library->stat(DEVSYM_STAT_DEVICE_CALLS) - before;
+            result_put((double)calls, "%s.%s.again_calls", name.text, m->name);
+            printf("%s: %llu device calls to upload again\n", m->name, (unsigned long long)calls);
+            m->close(w);
+        }
+    }
+}
+
+/* CUDA does not document the batch call for constant memory, so that rival is left out. */
+void constants_section(void) {
+    static const shape shapes[] = {SHAPE(CONSTANTS, MAX_CONSTANTS, 8)};
+    const contest c = {SHAPES(shapes),
+                       .movers = {&current_mover, &release_mover, &flat_mover, &hand_mover},
+                       .round_count = 9, .before = start_cuda, .after = count_device_calls};
+    run_and_print(&c, 1);
+}
+
+/* From pinned memory, the rival by hand is the link itself. */
 void pinned_section(void) {
-    static const shape pinned = {SHAPE_ARRAYS, 1, GIB, &cuda_pinned_allocator};
-    compare(&pinned, &table_targets[TABLE_SHAPE_COUNT - 1], 1);
+    static const shape shapes[] = {{SHAPE_ARRAYS, 1, GIB, "pinned_", &cuda_pinned_allocator}};
+    const contest c = {SHAPES(shapes), .movers = {&current_mover, &release_mover}, .round_count = 3,
+                       .before = start_cuda, .after = measure_link};
+    run_and_print(&c, 1);
+}
+
+/* Before CUDA starts, so that its threads are bound too, as they are in an MPI rank. */
+static void start_on_one_core(void) {
+    const int cpu = sched_getcpu();
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    CPU_SET(cpu < 0 ? 0 : cpu, &cpus);
+    if (sched_setaffinity(0, sizeof cpus, &cpus) != 0) {
+        fail("cannot bind the process to one core");
+    }
+    start_cuda();
+}
+
+void one_core_section(void) {
+    static const shape small[] = {{SHAPE_ARRAYS, 8, MIB, "one_core_", NULL}};
+    static const shape large[] = {{SHAPE_ARRAYS, 1, 256 * MIB, "one_core_", NULL}};
+    const contest contests[] = {{SHAPES(small),
+                                 .movers = {&current_mover, &flat_mover, &hand_mover},
+                                 .round_count = 9, .before = start_on_one_core},
+                                {SHAPES(large), .movers = {&current_mover, &hand_mover},
+                                 .round_count = 3, .before = start_on_one_core}};
+    run_and_print(contests, COUNT_OF(contests));
 }

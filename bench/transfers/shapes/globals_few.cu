@@ -1,30 +1,31 @@
-/* The two-symbol program's globals. CUDA loads a file's module when it is first used, so they are
- * kept apart from the thousand others. */
-#include "transfers/movers/mover.h"
+/* The globals of every shape that needs one or two. */
+#include "transfers/shapes/globals.h"
 
 #include <devsym/kernel.h>
 
-DEVSYM_GLOBAL(word_array, cold_0);
-DEVSYM_GLOBAL(word_array, cold_1);
+DEVSYM_GLOBAL(word_array, pair_0);
+DEVSYM_GLOBAL(word_array, pair_1);
+DEVSYM_GLOBAL(ragged, rows);
+DEVSYM_GLOBAL(string_table, strings);
+DEVSYM_GLOBAL(list_root, list);
+DEVSYM_GLOBAL(double_root, double_list);
+DEVSYM_GLOBAL(tree_root, tree);
+DEVSYM_GLOBAL(dag_root, dag);
+DEVSYM_GLOBAL(mesh, whole_mesh);
 
-static __device__ unsigned cold_right_words;
-
-static __global__ void count_right_words(uint32_t key) {
-    const word_array array = blockIdx.x == 0 ? cold_0 : cold_1;
-    for (size_t i = threadIdx.x; i < array.count; i += blockDim.x) {
-        atomicAdd(&cold_right_words, array.data[i] == WORD_AT(key, blockIdx.x, i) ? 1u : 0u);
+const global *SIDE(globals_of)(const shape *s) {
+    static const global pair[] = {GLOBAL_ENTRY(pair_0) GLOBAL_ENTRY(pair_1)};
+    /* In the order of shape_kind. */
+    static const global singles[] = {{"rows", &rows}, {"strings", &strings},
+                                     {"list", &list}, {"double_list", &double_list},
+                                     {"tree", &tree}, {"dag", &dag}};
+    if (s->kind == SHAPE_ARRAYS) {
+        return s->block_count <= COUNT_OF(pair) ? pair : SIDE(many_globals)();
     }
+    return s->kind == SHAPE_CONSTANTS ? SIDE(constant_globals)() : &singles[s->kind - SHAPE_ROWS];
 }
 
-const void *cold_symbol(void) {
-    return &cold_0;
-}
-
-bool check_cold_globals(const workload *w) {
-    unsigned right_words = 0;
-    CUDA(cudaMemcpyToSymbol(cold_right_words, &right_words, sizeof right_words));
-    count_right_words<<<2, 256>>>(w->host_key);
-    CUDA(cudaGetLastError());
-    CUDA(cudaMemcpyFromSymbol(&right_words, cold_right_words, sizeof right_words));
-    return right_words == 2 * w->block_words;
+const global *SIDE(mesh_global)(void) {
+    static const global entry = {"whole_mesh", &whole_mesh};
+    return &entry;
 }
