@@ -12,15 +12,21 @@ import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
 
 MEASUREMENT = re.compile(
-    r"transfers\.(arrays|rows|list)_(\d+)x(\d+)\.(\w+)\.(first|again|download)_us (\S+)"
+    r"transfers\.(arrays|rows|list)_(\d+)x(\d+)\.(\w+)\.(once|first|again|download)_us (\S+)"
 )
-PHASES = {"first": "First upload", "again": "Upload again", "download": "Download"}
+PHASES = {
+    "once": "Open and upload once",
+    "first": "First upload",
+    "again": "Upload again",
+    "download": "Download",
+}
 # Label, colour and marker. The colours can be told apart with colour blindness.
 MOVERS = {
     "devsym": ("devsym", "#0072b2", "o"),
     "hand": ("hand-written loop", "#d55e00", "s"),
     "batch": ("cudaMemcpyBatchAsync", "#009e73", "^"),
     "openacc": ("GCC OpenACC", "#cc79a7", "D"),
+    "flat": ("flattened by hand", "#e69f00", "v"),
 }
 TIME_TICKS = {
     1e1: "10 µs",
@@ -69,7 +75,7 @@ SERIES = [
     ),
     Series(
         "Shuffled list nodes of 64 B",
-        lambda m: m.kind == "list",
+        lambda m: m.kind == "list" and m.block_count <= max(COUNT_TICKS),
         lambda m: m.block_count,
         COUNT_TICKS,
     ),
@@ -120,7 +126,7 @@ def draw(measurements: list[Measurement], title: str, output: Path) -> None:
     figure, grid = plt.subplots(
         len(PHASES),
         len(SERIES),
-        figsize=(9, 7.5),
+        figsize=(9, 9.5),
         sharex="col",
         sharey=True,
         layout="constrained",
@@ -160,7 +166,7 @@ def main() -> None:
     arguments = parser.parse_args()
     try:
         measurements = parse(arguments.results.read_text())
-        if not any(m.kind == "list" for m in measurements):
+        if not any(m.kind == "list" and m.block_count == 1 for m in measurements):
             sys.exit(f"{arguments.results} has no sweep: run `make bench` on a GPU")
         draw(measurements, arguments.title, arguments.output)
     except (OSError, ValueError) as error:
