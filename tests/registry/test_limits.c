@@ -5,10 +5,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define IS_SANITIZED
-#endif
-
 enum {
     MAX_NAME_BYTES = 255,
     MAX_MEMBER_DEPTH = 64,

@@ -61,6 +61,10 @@ static inline void reopen_with(uint32_t flags, size_t staging_bytes) {
 #define REGISTER_OBJECT(name, T, host) \
     OK(devsym_register_object(registry, name, DEVSYM_TYPE_OF(T), host))
 
+static inline void release_all(void) {
+    OK(devsym_release_list(registry, NULL, 0));
+}
+
 #define REQUIRE_PAYLOADS(count, bytes)                             \
     do {                                                           \
         ck_assert_uint_eq(STAT(PAYLOADS), (uint64_t)(count));      \

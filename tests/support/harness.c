@@ -9,6 +9,20 @@ devsym_registry *registry;
 static void **allocations;
 static size_t allocation_count, allocation_capacity;
 
+static void (*deferred[8])(void);
+static size_t deferred_count;
+
+void test_defer(void (*undo)(void)) {
+    REQUIRE(deferred_count < sizeof deferred / sizeof *deferred);
+    deferred[deferred_count++] = undo;
+}
+
+static void run_deferred(void) {
+    while (deferred_count > 0) {
+        deferred[--deferred_count]();
+    }
+}
+
 void reopen_registry(const devsym_options *options) {
     OK(devsym_close(registry));
     registry = NULL;
@@ -19,12 +33,14 @@ void fixture_set_up(void) {
     /* Without fork, a failed test leaves its registry open. */
     (void)devsym_close(registry);
     registry = NULL;
+    run_deferred();
     OK(devsym_open(&registry, NULL));
 }
 
 void fixture_tear_down(void) {
     const devsym_status closed = devsym_close(registry);
     registry = NULL;
+    run_deferred();
     while (allocation_count > 0) {
         free(allocations[--allocation_count]);
     }

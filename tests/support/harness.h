@@ -24,6 +24,10 @@ void reopen_registry(const devsym_options *options);
 void *test_allocate(size_t size_bytes, size_t alignment);
 #define NEW(T, count) ((T *)test_allocate(sizeof(T) * (size_t)(count), __alignof__(T)))
 
+/* Calls `undo` after the test, once the registry is closed, even if the test fails. The CUDA suite
+ * does not fork, so this is how a test puts back what it changed in the process. */
+void test_defer(void (*undo)(void));
+
 /* A stream that does not synchronise with the default one. */
 devsym_stream test_stream_create(void);
 void test_stream_synchronize(devsym_stream stream);
@@ -40,6 +44,7 @@ typedef struct test_entry {
     const char *file;
     const TTest *(*test)(void);
     bool is_slow;
+    const char *(*obstacle)(void);
     struct test_entry *next;
 } test_entry;
 void test_add(test_entry *entry);
@@ -51,22 +56,26 @@ void test_add(test_entry *entry);
 /* TEST(name) { ... }. Setting TEST_SKIP_SLOW skips the SLOW_TESTs, as a run under
  * compute-sanitizer wants, and TEST_SKIP="a b" those named. CK_RUN_SUITE=file and CK_RUN_CASE=name
  * select tests. */
-#define TEST(name) TEST_ENTRY(name, false)
-#define SLOW_TEST(name) TEST_ENTRY(name, true)
-#define TEST_ENTRY(name, is_slow)                                           \
-    static const TTest *name##_get(void);                                   \
-    static test_entry name##_entry = {__FILE__, name##_get, is_slow, NULL}; \
-    __attribute__((constructor)) static void name##_add(void) {             \
-        test_add(&name##_entry);                                            \
-    }                                                                       \
-    static void name##_body(void);                                          \
-    START_TEST(name) {                                                      \
-        name##_body();                                                      \
-    }                                                                       \
-    END_TEST                                                                \
-    static const TTest *name##_get(void) {                                  \
-        return name;                                                        \
-    }                                                                       \
+#define TEST(name) TEST_ENTRY(name, false, NULL)
+#define SLOW_TEST(name) TEST_ENTRY(name, true, NULL)
+
+/* A slow test that is skipped if `obstacle()` gives a reason in place of NULL. */
+#define SLOW_TEST_UNLESS(obstacle, name) TEST_ENTRY(name, true, obstacle)
+
+#define TEST_ENTRY(name, is_slow, obstacle)                                           \
+    static const TTest *name##_get(void);                                             \
+    static test_entry name##_entry = {__FILE__, name##_get, is_slow, obstacle, NULL}; \
+    __attribute__((constructor)) static void name##_add(void) {                       \
+        test_add(&name##_entry);                                                      \
+    }                                                                                 \
+    static void name##_body(void);                                                    \
+    START_TEST(name) {                                                                \
+        name##_body();                                                                \
+    }                                                                                 \
+    END_TEST                                                                          \
+    static const TTest *name##_get(void) {                                            \
+        return name;                                                                  \
+    }                                                                                 \
     static void name##_body(void)
 
 /* Check logs every assertion that passes, which is slow: in long loops, use REQUIRE. */
@@ -92,6 +101,10 @@ void test_add(test_entry *entry);
                       "%s gave %s \"%s\", not %s with \"%s\"", #call,                            \
                       devsym_status_name(actual_status), devsym_error_message(), #status, text); \
     } while (0)
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define IS_SANITIZED
+#endif
 
 #define STAT(id) devsym_stat(registry, DEVSYM_STAT_##id)
 

@@ -48,6 +48,14 @@ static bool is_left_out(const char *name) {
     return false;
 }
 
+static bool reports_an_obstacle(const test_entry *entry) {
+    const char *reason = entry->obstacle ? entry->obstacle() : NULL;
+    if (reason) {
+        printf("SKIPPED: %s, because %s\n", entry->test()->name, reason);
+    }
+    return reason != NULL;
+}
+
 int main(void) {
     const char *obstacle = why_no_device();
     const bool skip_slow = getenv("TEST_SKIP_SLOW") != NULL;
@@ -56,7 +64,8 @@ int main(void) {
     const char *file = "";
     int skipped = 0;
     for (const test_entry *entry = first_entry; entry; entry = entry->next) {
-        if (obstacle || (skip_slow && entry->is_slow) || is_left_out(entry->test()->name)) {
+        if (obstacle || (skip_slow && entry->is_slow) || is_left_out(entry->test()->name) ||
+            reports_an_obstacle(entry)) {
             skipped++;
             continue;
         }
