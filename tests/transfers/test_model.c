@@ -2,8 +2,12 @@
  *
  * The model knows no pointers and no payloads. A `world` is the whole graph, by index. An upload
  * call gives its symbols one private copy of the host's world, which kernels then edit, and a
- * download copies back what the symbols reach in it. */
+ * download copies back what the symbols reach in it. test_model_roles.c has the model of inputs,
+ * outputs and scratch. */
 #include "support/cases.h"
+#include "support/paths.h"
+#include "support/snapshots.h"
+#include "transfers/random_steps.h"
 
 enum {
     ROOTS = 4, /* the first nodes are the symbols' structs, and nothing points to them */
@@ -19,8 +23,14 @@ typedef struct node {
     int count, value;
 } node;
 
+static int false_readings;
+
+/* No cell is ever 0. Kernels change `value`, and so which of the arrays are read. */
 DEVSYM_TYPE(node, n) {
     DEVSYM_ARRAY(n->data, n->count);
+    if (n->count > 0 && n->value % 4 == 0) {
+        false_readings += n->data[n->value % n->count] == 0 || n->data[n->count - 1] == 0;
+    }
     for (int k = 0; k < LINKS; k++) {
         DEVSYM_CHILD(node, n->links[k]);
     }
@@ -173,20 +183,7 @@ static uint64_t live_payloads(const device_copy *copy) {
 static node *nodes;
 static int *cells;
 static int unit_ints;
-static uint64_t state;
-static int seed_now, step_now, downloads_done, downloads_refused;
-
-#define EXPECT(condition)                                                                      \
-    do {                                                                                       \
-        if (!(condition)) {                                                                    \
-            ck_abort_msg("seed %d, step %d: %s is false (last error: %s)", seed_now, step_now, \
-                         #condition, devsym_error_message());                                  \
-        }                                                                                      \
-    } while (0)
-
-static int below(int limit) {
-    return (int)((test_random(&state) >> 20) % (uint64_t)limit);
-}
+static int downloads_done, downloads_refused, ranges_done, restores_done;
 
 static int *unit_at(int unit) {
     return cells + (size_t)unit * unit_ints;
@@ -212,7 +209,7 @@ static void shape_on_host(int index, int least_units) {
 }
 
 static void write_on_host(int unit) {
-    host.cells[unit] = below(1000);
+    host.cells[unit] = 1 + below(1000);
     for (int i = 0; i < unit_ints; i++) {
         unit_at(unit)[i] = host.cells[unit];
     }
@@ -257,7 +254,7 @@ static size_t list_of(unsigned set, const char **list) {
 
 static void upload(unsigned set) {
     const char *list[ROOTS];
-    EXPECT(devsym_upload_list(registry, list, list_of(set, list)) == DEVSYM_OK);
+    EXPECT(path_upload_list(list, list_of(set, list)) == DEVSYM_OK);
     device_copy *copy = NEW(device_copy, 1);
     copy->now = copy->at_upload = host;
     for (int s = 0; s < ROOTS; s++) {
@@ -270,7 +267,7 @@ static void upload(unsigned set) {
 
 static void download(unsigned set, unsigned faults) {
     const char *list[ROOTS];
-    const devsym_status status = devsym_download_list(registry, list, list_of(set, list));
+    const devsym_status status = path_download_list(list, list_of(set, list));
     EXPECT(faults ? faults >> status & 1 : status == DEVSYM_OK);
     for (int s = 0; s < ROOTS && !faults; s++) {
         if (set >> s & 1) {
@@ -310,6 +307,45 @@ static void reshape_in_kernel(int s) {
     download(set, 0);
 }
 
+/* Moves one unit of an array, or one node's value, in either direction. */
+static void transfer_range(int s) {
+    if (download_faults(users_of(copy_of[s]))) {
+        return;
+    }
+    world *w = &copy_of[s]->now;
+    const int index = model_follow(w, s, 1 + below(31));
+    model_node *m = &w->nodes[index];
+    const int unit = m->units > 0 && below(3) ? m->first + below(m->units) : (int)NONE;
+    int *start = unit == NONE ? &nodes[index].value : unit_at(unit);
+    int *on_host = unit == NONE ? &host.nodes[index].value : &host.cells[unit];
+    int *on_device = unit == NONE ? &m->value : &w->cells[unit];
+    const size_t size_bytes = sizeof(int) * (unit == NONE ? 1 : unit_ints);
+    if (below(2)) {
+        EXPECT(devsym_upload_range(registry, names[s], start, size_bytes) == DEVSYM_OK);
+        *on_device = *on_host;
+    } else {
+        EXPECT(devsym_download_range(registry, names[s], start, size_bytes) == DEVSYM_OK);
+        *on_host = *on_device;
+    }
+    ranges_done++;
+}
+
+/* Saves the symbols that share a copy, lets a kernel edit it, and takes the edit back. */
+static void roll_back(int s) {
+    const char *list[ROOTS];
+    const size_t count = list_of(users_of(copy_of[s]), list);
+    const world at_save = copy_of[s]->now;
+    snapshot saved = {NULL, 0};
+    EXPECT(devsym_save_buffer(registry, list, count, (void **)&saved.bytes, &saved.size_bytes,
+                              NULL) == DEVSYM_OK);
+    edit_in_kernel(s);
+    const devsym_status status = restore_all(saved);
+    free(saved.bytes);
+    EXPECT(status == DEVSYM_OK);
+    copy_of[s]->now = at_save;
+    restores_done++;
+}
+
 static void register_symbol(int s) {
     EXPECT((s < 2 ? devsym_register : devsym_register_object)(
                registry, names[s], DEVSYM_TYPE_OF(node), &nodes[s]) == DEVSYM_OK);
@@ -326,7 +362,7 @@ static void release(int s) {
 }
 
 static void take_random_step(void) {
-    const int s = below(ROOTS), choice = below(100);
+    const int s = below(ROOTS), choice = below(115);
     const unsigned set = below(2) ? 1u << s : 1 + (unsigned)below((1 << ROOTS) - 1);
     if (choice < 20) {
         upload(set);
@@ -343,8 +379,10 @@ static void take_random_step(void) {
         shape_on_host(below(NODES), 1);
     } else if (choice < 70) {
         EXPECT(devsym_trim(registry) == DEVSYM_OK);
-    } else if (copy_of[s]) {
+    } else if (copy_of[s] && choice < 100) {
         (choice < 93 ? edit_in_kernel : reshape_in_kernel)(s);
+    } else if (copy_of[s]) {
+        (choice < 110 ? transfer_range : roll_back)(s);
     }
 }
 
@@ -396,7 +434,7 @@ static void compare_counts(void) {
 }
 
 static void run_seed(int steps) {
-    state = 0x9E3779B97F4A7C15ULL * (uint64_t)seed_now;
+    start_seed();
     for (int i = 0; i < NODES; i++) {
         shape_on_host(i, 0);
     }
@@ -408,6 +446,7 @@ static void run_seed(int steps) {
     }
     for (step_now = 0; step_now < steps; step_now++) {
         take_random_step();
+        EXPECT(false_readings == 0);
         compare_host();
         compare_counts();
         const int s = below(ROOTS);
@@ -429,24 +468,26 @@ static void run_seeds(int first_seed, int seeds, int ints_in_a_unit) {
     unit_ints = ints_in_a_unit;
     nodes = NEW(node, NODES);
     cells = NEW(int, (size_t)UNITS *unit_ints);
-    downloads_done = downloads_refused = 0;
+    downloads_done = downloads_refused = ranges_done = restores_done = false_readings = 0;
     for (seed_now = first_seed; seed_now < first_seed + seeds; seed_now++) {
         run_seed(steps);
     }
     ck_assert_int_gt(downloads_done, seeds * steps / 20);
     ck_assert_int_gt(downloads_refused, seeds * steps / 50);
+    ck_assert_int_gt(ranges_done, seeds * steps / 100);
+    ck_assert_int_gt(restores_done, seeds * steps / 100);
 }
 
-TEST(random_graphs_match_the_model) {
-    run_seeds(1, 40, 1);
+PATH_TEST(random_graphs_match_the_model) {
+    run_seeds(1 + 100 * (int)path_taken(), 12, 1);
 }
 
-TEST(random_graphs_match_the_model_by_copies) {
-    reopen_with(DEVSYM_FLAG_COPIES_ONLY, 0);
-    run_seeds(101, 10, 67);
+/* Most arrays take several pages, so that some lie wholly behind guards. */
+PATH_TEST(random_graphs_of_long_arrays_match_the_model) {
+    run_seeds(1001 + 100 * (int)path_taken(), 4, 1067);
 }
 
-TEST(random_graphs_match_the_model_past_staging) {
-    reopen_with(0, LEAST_STAGING_BYTES);
-    run_seeds(201, 4, 16001);
+TEST(random_graphs_larger_than_staging_match_the_model) {
+    take_path(PATH_BEHIND_GUARDS);
+    run_seeds(2001, 4, 16001);
 }
