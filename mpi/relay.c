@@ -7,7 +7,7 @@
 
 /* Large enough to hide a round's latency, and far below the `int` that MPI counts in. */
 enum {
-    MOST_FRAME_BYTES = 8 << 20
+    MAX_FRAME_BYTES = 8 << 20
 };
 
 typedef struct {
@@ -23,7 +23,7 @@ static size_t smaller(size_t a, size_t b) {
 
 static int write_frames(void *party, const void *bytes, size_t size_bytes) {
     for (size_t done = 0, frame_bytes; done < size_bytes; done += frame_bytes) {
-        frame_bytes = smaller(size_bytes - done, MOST_FRAME_BYTES);
+        frame_bytes = smaller(size_bytes - done, MAX_FRAME_BYTES);
         if (!devsym__party_meet(party, DEVSYM__STEP_FRAME, &frame_bytes) ||
             !devsym__party_pass(party, (char *)bytes + done, frame_bytes)) {
             return ECANCELED;
@@ -75,7 +75,7 @@ static devsym_status take_part(devsym__party *party, devsym_registry *registry,
     if (party->rank == party->sender) {
         return devsym_save_to(registry, names, count, write_frames, party, &options);
     }
-    receiver self = {.party = party, .spare = malloc(MOST_FRAME_BYTES)};
+    receiver self = {.party = party, .spare = malloc(MAX_FRAME_BYTES)};
     if (!self.spare) {
         return devsym__mpi_fail(DEVSYM_ERROR_NO_MEMORY, "out of host memory for a message");
     }

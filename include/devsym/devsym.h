@@ -85,6 +85,14 @@ typedef struct devsym_options {
 /* Transfers use copies alone, one for each global, and launch no kernel. */
 #define DEVSYM_FLAG_COPIES_ONLY 1u
 
+/* devsym never installs its handler for SIGSEGV. A download, a save or a restore then first fetches
+ * all of its symbols' memory, inputs included, into host memory of that size. */
+#define DEVSYM_FLAG_NO_SIGNALS 2u
+
+/* Your word that descriptions may run on several threads at once. Large graphs then move faster,
+ * with the same results and the same errors. */
+#define DEVSYM_FLAG_PARALLEL_DESCRIPTIONS 4u
+
 /* Opens a registry in the current CUDA context or, if there is none, in the primary context of
  * device 0. `options` may be NULL. Without a GPU the CUDA back end fails; it never falls back. */
 DEVSYM_API devsym_status devsym_open(devsym_registry **registry, const devsym_options *options);

@@ -68,6 +68,7 @@ typedef struct {
     bool (*is_pinned)(uint64_t address, uint64_t size_bytes);
     devsym__memory (*classify)(uint64_t address);
     int (*ordinal)(void); /* of the entered context's device */
+    uint64_t (*total_bytes)(void); /* of its memory */
 
     devsym_status (*copy)(devsym__direction, uint64_t to, uint64_t from, uint64_t size_bytes,
                           devsym_stream);

@@ -149,6 +149,11 @@ static int cuda_ordinal(void) {
     return device;
 }
 
+static uint64_t cuda_total_bytes(void) {
+    size_t size_bytes = 0;
+    return devsym__cu.cuDeviceTotalMem(&size_bytes, cuda_ordinal()) == 0 ? size_bytes : UINT64_MAX;
+}
+
 static devsym_status cuda_copy(devsym__direction direction, uint64_t to, uint64_t from,
                                uint64_t size_bytes, devsym_stream stream) {
     switch (direction) {
@@ -276,6 +281,7 @@ const devsym__backend devsym__cuda_backend = {
     .is_pinned = cuda_is_pinned,
     .classify = cuda_classify,
     .ordinal = cuda_ordinal,
+    .total_bytes = cuda_total_bytes,
     .copy = cuda_copy,
     .zero = cuda_zero,
     .load_module = cuda_load_module,

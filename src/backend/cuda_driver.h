@@ -37,6 +37,7 @@ enum {
     X(cuGetErrorName, (int code, const char **name))                                               \
     X(cuGetErrorString, (int code, const char **text))                                             \
     X(cuDeviceGet, (int *device, int ordinal))                                                     \
+    X(cuDeviceTotalMem, (size_t * size_bytes, int device)) \
     X(cuDevicePrimaryCtxRetain, (void **context, int device))                                      \
     X(cuDevicePrimaryCtxRelease, (int device))                                                     \
     X(cuCtxGetCurrent, (void **context))                                                           \

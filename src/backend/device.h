@@ -9,6 +9,12 @@
 
 #include <devsym/global_record.h>
 
+/* A global in the device's context. */
+typedef struct {
+    const devsym__global *global;
+    uint64_t address;
+} devsym__variable;
+
 typedef struct {
     const devsym__kernel *kernel;
     void *module, *function;

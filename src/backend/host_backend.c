@@ -40,11 +40,13 @@ static devsym_status host_explain(int code, const char *action) {
                 : DEVSYM_OK;
 }
 
+static uint64_t host_total_bytes(void) {
+    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
 static devsym_status host_pin(size_t size_bytes, void **memory) {
     /* Like a GPU, and unlike an overcommitting kernel, refuse what cannot be backed. */
-    const uint64_t machine_bytes =
-        (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    if (size_bytes > machine_bytes || posix_memalign(memory, PAGE_BYTES, size_bytes) != 0) {
+    if (size_bytes > host_total_bytes() || posix_memalign(memory, PAGE_BYTES, size_bytes) != 0) {
         return DEVSYM__FAIL(DEVSYM_ERROR_NO_MEMORY,
                             "out of memory on the host back end (asked for %zu bytes)", size_bytes);
     }
@@ -143,6 +145,7 @@ const devsym__backend devsym__host_backend = {
     .is_pinned = host_is_pinned,
     .classify = host_classify,
     .ordinal = host_ordinal,
+    .total_bytes = host_total_bytes,
     .copy = host_copy,
     .zero = host_zero,
     .load_module = host_load_module,

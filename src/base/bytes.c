@@ -1,18 +1,20 @@
+/* Copies with non-temporal stores, where the CPU has them. */
 #include "base/bytes.h"
+
+#include "base/thresholds.h"
 
 /* The sanitizers do not see non-temporal stores, so they get the portable path. */
 #if defined(__SSE2__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 #include <emmintrin.h>
 
 enum {
-    LINE_BYTES = 64,
-    FEWEST_BYTES_TO_STREAM = 1024
+    LINE_BYTES = 64
 };
 
 void devsym__stream_copy(void *to, const void *from, size_t size_bytes) {
     char *target = to;
     const char *source = from;
-    if (size_bytes >= FEWEST_BYTES_TO_STREAM) {
+    if (size_bytes >= DEVSYM__MIN_STREAMED_BYTES) {
         const size_t head = -(uintptr_t)target % LINE_BYTES;
         memcpy(target, source, head);
         target += head, source += head, size_bytes -= head;

@@ -1,3 +1,4 @@
+/* Allocation with a cache of freed blocks, and the growth of vectors. */
 #include "base/memory.h"
 
 #include "base/fault.h"
@@ -15,15 +16,11 @@
 #endif
 
 #define HUGE_PAGE_BYTES (2 * DEVSYM__MIB)
-#define LARGE_BYTES (512 * DEVSYM__KIB)
 /* From this size on, realloc moves pages and copies nothing. */
 #define REMAPPED_BYTES (32 * DEVSYM__MIB)
-#define MOST_SPARE_BYTES (64 * DEVSYM__MIB)
-
-#define LEAST_SPARE_BYTES (4 * DEVSYM__KIB)
 
 enum {
-    MOST_SPARE_BLOCKS = 64
+    MAX_SPARE_BLOCKS = 64
 };
 
 bool (*devsym__fault_hook)(devsym__fault_kind kind);
@@ -42,7 +39,7 @@ static struct {
     struct {
         void *memory;
         size_t size_bytes;
-    } blocks[MOST_SPARE_BLOCKS];
+    } blocks[MAX_SPARE_BLOCKS];
     size_t count, size_bytes;
 } spare = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -73,12 +70,12 @@ static void *take_spare(size_t size_bytes, size_t alignment) {
 
 void devsym__recycle(void *memory) {
     const size_t size_bytes = memory ? malloc_usable_size(memory) : 0;
-    if (size_bytes < LEAST_SPARE_BYTES || size_bytes > MOST_SPARE_BYTES / 2) {
+    if (size_bytes < DEVSYM__MIN_SPARE_HOST_BYTES || size_bytes > DEVSYM__MAX_SPARE_HOST_BYTES / 2) {
         free(memory);
         return;
     }
     pthread_mutex_lock(&spare.lock);
-    while (spare.count == MOST_SPARE_BLOCKS || spare.size_bytes + size_bytes > MOST_SPARE_BYTES) {
+    while (spare.count == MAX_SPARE_BLOCKS || spare.size_bytes + size_bytes > DEVSYM__MAX_SPARE_HOST_BYTES) {
         free(remove_spare(0));
     }
     ASAN_POISON_MEMORY_REGION(memory, size_bytes);
@@ -86,6 +83,14 @@ void devsym__recycle(void *memory) {
     spare.blocks[spare.count++].size_bytes = size_bytes;
     spare.size_bytes += size_bytes;
     pthread_mutex_unlock(&spare.lock);
+}
+
+void devsym__discard(void *memory) {
+    if (memory && malloc_usable_size(memory) > DEVSYM__MAX_SPARE_TEMPORARY_BYTES + HUGE_PAGE_BYTES / 2) {
+        free(memory);
+    } else {
+        devsym__recycle(memory);
+    }
 }
 
 void devsym__free_spare_memory(void) {
@@ -99,12 +104,12 @@ void devsym__free_spare_memory(void) {
 /* Faulting fresh memory in page by page takes longer than tracing into it, so blocks are reused,
  * and large ones ask for huge pages. */
 static void *obtain(size_t size_bytes, size_t alignment) {
-    const bool is_large = size_bytes >= LARGE_BYTES && size_bytes <= SIZE_MAX / 2;
+    const bool is_large = size_bytes >= DEVSYM__MIN_HUGE_ALLOCATION_BYTES && size_bytes <= SIZE_MAX / 2;
     if (is_large) {
         size_bytes = devsym__align(size_bytes, HUGE_PAGE_BYTES);
         alignment = HUGE_PAGE_BYTES;
     }
-    void *memory = size_bytes >= LEAST_SPARE_BYTES ? take_spare(size_bytes, alignment) : NULL;
+    void *memory = size_bytes >= DEVSYM__MIN_SPARE_HOST_BYTES ? take_spare(size_bytes, alignment) : NULL;
     if (memory) {
         return memory;
     }
@@ -140,10 +145,10 @@ void *devsym__allocate_aligned(size_t size_bytes, size_t alignment) {
                    size_bytes, 1);
 }
 
-void *devsym__map_zeroed(size_t size_bytes) {
+void *devsym__map_inaccessible(size_t size_bytes) {
     void *memory = DEVSYM__FAULT(DEVSYM__FAULT_HOST_ALLOCATION)
                        ? MAP_FAILED
-                       : mmap(NULL, size_bytes, PROT_READ | PROT_WRITE,
+                       : mmap(NULL, size_bytes, PROT_NONE,
                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     return checked(memory == MAP_FAILED ? NULL : memory, size_bytes, 1);
 }
@@ -156,7 +161,7 @@ devsym_status devsym__grow(void *items, size_t *capacity, size_t needed, size_t 
     memcpy(&old, items, sizeof old);
     const bool is_allowed = !is_refused(grown_capacity, element_bytes, &size_bytes);
     if (is_allowed &&
-        (size_bytes < (old ? LARGE_BYTES : LEAST_SPARE_BYTES) || old_bytes >= REMAPPED_BYTES)) {
+        (size_bytes < (old ? DEVSYM__MIN_HUGE_ALLOCATION_BYTES : DEVSYM__MIN_SPARE_HOST_BYTES) || old_bytes >= REMAPPED_BYTES)) {
         grown = realloc(old, size_bytes);
     } else if (is_allowed) {
         /* Room that is never touched costs nothing, and saves copies. */
@@ -165,7 +170,7 @@ devsym_status devsym__grow(void *items, size_t *capacity, size_t needed, size_t 
         grown = obtain(grown_capacity * element_bytes, 1);
         if (grown && old) {
             memcpy(grown, old, old_bytes);
-            devsym__recycle(old);
+            devsym__discard(old);
         }
     }
     if (!checked(grown, grown_capacity, element_bytes)) {
@@ -174,4 +179,18 @@ devsym_status devsym__grow(void *items, size_t *capacity, size_t needed, size_t 
     memcpy(items, &grown, sizeof grown);
     *capacity = grown_capacity;
     return DEVSYM_OK;
+}
+
+void devsym__shrink(void *items, size_t *capacity, size_t count, size_t element_bytes) {
+    const size_t kept_bytes = devsym__align(count * element_bytes + 1, HUGE_PAGE_BYTES);
+    void *memory;
+    memcpy(&memory, items, sizeof memory);
+    if (*capacity * element_bytes <= kept_bytes + HUGE_PAGE_BYTES) {
+        return;
+    }
+    memory = realloc(memory, kept_bytes);
+    if (memory) {
+        memcpy(items, &memory, sizeof memory);
+        *capacity = kept_bytes / element_bytes;
+    }
 }

@@ -4,6 +4,7 @@
 #define DEVSYM_BASE_MEMORY_H
 
 #include "base/error.h"
+#include "base/thresholds.h"
 
 #include <stdlib.h>
 
@@ -11,13 +12,14 @@ void *devsym__allocate(size_t count, size_t element_bytes);
 void *devsym__allocate_zeroed(size_t count, size_t element_bytes);
 void *devsym__allocate_aligned(size_t size_bytes, size_t alignment);
 
-/* Like free, for memory from this file, but keeps up to 64 MiB of blocks for the next call:
- * their pages are already mapped. */
+/* Like free, for memory from this file, but may keep it for a later allocation, since its pages are
+ * mapped already. The second is for a pass's temporary arrays, and keeps only small ones. */
 void devsym__recycle(void *memory);
+void devsym__discard(void *memory);
 void devsym__free_spare_memory(void);
 
-/* Zero pages that cost nothing until touched. Released with munmap. */
-void *devsym__map_zeroed(size_t size_bytes);
+/* Address space that faults on any access, until mprotect allows it. Released with munmap. */
+void *devsym__map_inaccessible(size_t size_bytes);
 
 /* All zeros is an empty vector. */
 #define DEVSYM__VECTOR(T)       \
@@ -28,6 +30,12 @@ void *devsym__map_zeroed(size_t size_bytes);
 
 /* `items` is the address of a vector's pointer. */
 devsym_status devsym__grow(void *items, size_t *capacity, size_t needed, size_t element_bytes);
+
+/* Gives back the room past the last item, if it is much. Cannot fail. */
+void devsym__shrink(void *items, size_t *capacity, size_t count, size_t element_bytes);
+
+#define DEVSYM__SHRINK(vector) \
+    devsym__shrink(&(vector)->items, &(vector)->capacity, (vector)->count, sizeof *(vector)->items)
 
 /* Makes room for `extra` more items. */
 #define DEVSYM__RESERVE(vector, extra)                                                    \
@@ -59,7 +67,9 @@ static inline uint64_t devsym__align(uint64_t start, uint64_t alignment) {
     return devsym__align_like(start, 0, alignment);
 }
 
-#define DEVSYM__KIB ((uint64_t)1 << 10)
-#define DEVSYM__MIB ((uint64_t)1 << 20)
+/* Whether the range of `size_bytes` at `offset` lies within `room_bytes`. Nothing can overflow. */
+static inline bool devsym__fits(uint64_t offset, uint64_t size_bytes, uint64_t room_bytes) {
+    return size_bytes <= room_bytes && offset <= room_bytes - size_bytes;
+}
 
 #endif

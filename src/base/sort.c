@@ -1,3 +1,4 @@
+/* A merge sort for items in a few ordered runs, and a radix sort for the rest. */
 #include "base/sort.h"
 
 #include "base/memory.h"
@@ -5,8 +6,8 @@
 #include <string.h>
 
 enum {
-    MOST_RUNS_TO_MERGE = 16,
-    FEWEST_ITEMS_FOR_RADIX = 256,
+    MAX_RUNS_TO_MERGE = 16,
+    MIN_ITEMS_FOR_RADIX = 256,
     DIGIT_BITS = 11,
     DIGIT_VALUES = 1 << DIGIT_BITS
 };
@@ -64,7 +65,7 @@ SPECIALISED uint64_t *sort_words(uint64_t *from, uint64_t *to, size_t count, siz
         runs += from[i * words] < from[(i - 1) * words];
         varying_bits |= from[i * words] ^ from[0];
     }
-    const bool merge = runs <= MOST_RUNS_TO_MERGE || count < FEWEST_ITEMS_FOR_RADIX;
+    const bool merge = runs <= MAX_RUNS_TO_MERGE || count < MIN_ITEMS_FOR_RADIX;
     while (merge ? runs > 1 : varying_bits != 0) {
         if (merge) {
             runs = merge_pass(to, from, count, words);
@@ -102,6 +103,6 @@ devsym_status devsym__sort(void *items, size_t count, size_t item_bytes) {
     if (devsym__sort_between(items, spare, count, item_bytes) == spare) {
         memcpy(items, spare, count * item_bytes);
     }
-    devsym__recycle(spare);
+    devsym__discard(spare);
     return DEVSYM_OK;
 }

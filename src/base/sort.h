@@ -10,7 +10,7 @@
 devsym_status devsym__sort(void *items, size_t count, size_t item_bytes);
 
 /* The same, on several threads if there are many items. */
-devsym_status devsym__sort_shared(devsym__workers *workers, void *items, size_t count,
+devsym_status devsym__sort_parallel(devsym__workers *workers, void *items, size_t count,
                                   size_t item_bytes);
 
 /* Sorts back and forth between two buffers, and returns the one that has the result. */

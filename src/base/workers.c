@@ -1,3 +1,4 @@
+/* The worker threads, and how a job's tasks are claimed. */
 #include "base/workers.h"
 
 #include "base/clock.h"
@@ -9,10 +10,7 @@
 #include <string.h>
 
 enum {
-    MOST_WORKERS = 63,
-    /* More threads than this no longer fill staging any faster. */
-    MOST_DEFAULT_THREADS = 12,
-    SPIN_NS = 1000000,
+    MAX_WORKERS = 63,
     CACHE_LINE_BYTES = 64
 };
 
@@ -27,10 +25,10 @@ struct devsym__workers {
     _Alignas(CACHE_LINE_BYTES) atomic_size_t awake;
     atomic_bool stopping;
     pthread_mutex_t lock;
-    pthread_cond_t roused;
+    pthread_cond_t woken;
     size_t wake_ups; /* granted and not yet taken; under the lock */
     size_t max_threads, started;
-    pthread_t threads[MOST_WORKERS];
+    pthread_t threads[MAX_WORKERS];
 };
 
 static void relax(void) {
@@ -58,18 +56,18 @@ static bool run_tasks(devsym__workers *workers) {
     return done > 0;
 }
 
-static void sleep_until_roused(devsym__workers *workers) {
+static void sleep_until_woken(devsym__workers *workers) {
     pthread_mutex_lock(&workers->lock);
     atomic_fetch_sub(&workers->awake, 1);
     while (workers->wake_ups == 0 && !atomic_load(&workers->stopping)) {
-        pthread_cond_wait(&workers->roused, &workers->lock);
+        pthread_cond_wait(&workers->woken, &workers->lock);
     }
     workers->wake_ups -= workers->wake_ups > 0;
     const bool others = workers->wake_ups > 0;
     pthread_mutex_unlock(&workers->lock);
     /* Waking a thread costs microseconds, so the caller wakes one and the workers wake the rest. */
     if (others) {
-        pthread_cond_broadcast(&workers->roused);
+        pthread_cond_broadcast(&workers->woken);
     }
 }
 
@@ -82,10 +80,10 @@ static void *work(void *argument) {
             idle_since = devsym__now_ns();
         } else if (spins % 256 != 0) {
             relax();
-        } else if (devsym__now_ns() - idle_since < SPIN_NS) {
+        } else if (devsym__now_ns() - idle_since < DEVSYM__WORKER_SPIN_NS) {
             sched_yield();
         } else {
-            sleep_until_roused(workers);
+            sleep_until_woken(workers);
             idle_since = devsym__now_ns();
         }
     }
@@ -97,8 +95,8 @@ devsym__workers *devsym__workers_create(size_t max_threads) {
     if (workers) {
         memset(workers, 0, sizeof *workers);
         pthread_mutex_init(&workers->lock, NULL);
-        pthread_cond_init(&workers->roused, NULL);
-        workers->max_threads = devsym__min(max_threads, MOST_WORKERS + 1);
+        pthread_cond_init(&workers->woken, NULL);
+        workers->max_threads = devsym__min(max_threads, MAX_WORKERS + 1);
     }
     return workers;
 }
@@ -109,22 +107,22 @@ void devsym__workers_destroy(devsym__workers *workers) {
     }
     pthread_mutex_lock(&workers->lock);
     atomic_store(&workers->stopping, true);
-    pthread_cond_broadcast(&workers->roused);
+    pthread_cond_broadcast(&workers->woken);
     pthread_mutex_unlock(&workers->lock);
     for (size_t i = 0; i < workers->started; i++) {
         pthread_join(workers->threads[i], NULL);
     }
-    pthread_cond_destroy(&workers->roused);
+    pthread_cond_destroy(&workers->woken);
     pthread_mutex_destroy(&workers->lock);
     free(workers);
 }
 
-void devsym__workers_rouse(devsym__workers *workers, size_t threads) {
+void devsym__workers_wake(devsym__workers *workers, size_t threads) {
     if (threads <= 1) {
         return;
     }
     if (workers->max_threads == 0) {
-        workers->max_threads = devsym__min(devsym__usable_cpus(), MOST_DEFAULT_THREADS);
+        workers->max_threads = devsym__min(devsym__usable_cpus(), DEVSYM__MAX_DEFAULT_THREADS);
     }
     const size_t wanted = devsym__min(threads, workers->max_threads) - 1;
     if (atomic_load(&workers->awake) >= wanted) {
@@ -143,7 +141,7 @@ void devsym__workers_rouse(devsym__workers *workers, size_t threads) {
     }
     pthread_mutex_unlock(&workers->lock);
     if (any_asleep) {
-        pthread_cond_signal(&workers->roused);
+        pthread_cond_signal(&workers->woken);
     }
 }
 

@@ -13,7 +13,7 @@ void devsym__workers_destroy(devsym__workers *workers);
 
 /* Gets up to `threads` threads, the caller's included, ready for a job that is about to come. If a
  * thread cannot start, jobs run on fewer. */
-void devsym__workers_rouse(devsym__workers *workers, size_t threads);
+void devsym__workers_wake(devsym__workers *workers, size_t threads);
 
 /* Calls task(argument, i) for each i below `task_count`, on the caller and on any awake workers,
  * and returns when all are done. One job at a time. */

@@ -121,10 +121,10 @@ static devsym_status inspect(inspection *self, devsym__engine *engine, devsym__s
         return DEVSYM_OK;
     }
     DEVSYM__TRY(is_async ? DEVSYM_OK : devsym__order_after_pending(engine, symbols, NULL));
-    devsym__entry whole = {0, self->payloads.count * PAIR_BYTES};
+    devsym__pair whole = {0, self->payloads.count * PAIR_BYTES};
     const devsym__index windows = devsym__one_range(&whole);
     const devsym__route route = {&self->segments, is_async ? engine->store.guard_stream : NULL};
-    DEVSYM__TRY(devsym__pipe(engine, DEVSYM__OUTWARD, route, &windows, inspect_chunk, self));
+    DEVSYM__TRY(devsym__pipe(engine, DEVSYM__DOWN, route, &windows, inspect_chunk, self));
     if (!self->is_damaged) {
         return DEVSYM_OK;
     }

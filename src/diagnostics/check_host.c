@@ -64,7 +64,7 @@ devsym_status devsym__check_host(devsym__engine *engine, devsym__symbols symbols
         }
     }
     devsym__trace trace;
-    devsym_status status = devsym__trace_symbols(&trace, symbols, engine->max_links);
+    devsym_status status = devsym__trace_symbols(&trace, symbols, engine->max_edges);
     if (status == DEVSYM_OK) {
         status = check_traced(engine, symbols, &trace);
     }

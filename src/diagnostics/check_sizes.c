@@ -65,7 +65,7 @@ static devsym_status admit_equal(void *argument, devsym__trace *trace, devsym__l
 devsym_status devsym__check_element_sizes(devsym__symbols symbols, const devsym__trace *host) {
     size_check self = {host, false};
     devsym__trace trace;
-    devsym_status status = devsym__trace_symbols(&trace, symbols, host->max_links);
+    devsym_status status = devsym__trace_symbols(&trace, symbols, host->max_edges);
     trace.admit = admit_equal;
     trace.admit_argument = &self;
     bool has_other_build = false;

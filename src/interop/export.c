@@ -62,10 +62,10 @@ static devsym_status read_elements(devsym__engine *engine, const devsym__symbol 
     const devsym__array_type *type = NULL;
     DEVSYM__TRY(devsym__require_array_type(symbol->type, &type));
     devsym__array_struct value;
-    devsym__entry whole = {0, symbol->type->size_bytes};
+    devsym__pair whole = {0, symbol->type->size_bytes};
     devsym__segment segment = devsym__segment_of(symbol->root, 0, 0, whole.value);
     const devsym__index windows = devsym__one_range(&whole);
-    DEVSYM__TRY(devsym__pipe_image(engine, DEVSYM__OUTWARD,
+    DEVSYM__TRY(devsym__pipe_image(engine, DEVSYM__DOWN,
                                    (devsym__route){&(devsym__segments){&segment, 1, 1}, stream},
                                    &windows, &value));
     *elements = devsym__elements_of(type, &value);

@@ -51,7 +51,7 @@ static void write_value(const devsym__symbol *symbol, char *value) {
         }
     }
     for (size_t i = 0; i < binding->lookup->root_links.count; i++) {
-        const devsym__entry field = binding->lookup->root_links.items[i];
+        const devsym__pair field = binding->lookup->root_links.items[i];
         const devsym__link *link = &binding->shape.links[field.value];
         if (field.key - host >= size_bytes) {
             continue; /* in a flexible member */
@@ -80,7 +80,7 @@ static devsym_status make_value(devsym__engine *engine, devsym__symbol *symbol, 
                             "keep its host addresses; pass another variable");
     }
     DEVSYM__TRY(devsym__require_host_shape(&engine->store, symbol, DEVSYM__QUICK_CHECK_LINKS,
-                                           engine->max_links));
+                                           engine->max_edges));
     DEVSYM__TRY(devsym__build_lookup(symbol));
     write_value(symbol, value);
     return DEVSYM_OK;

@@ -6,12 +6,12 @@
 
 /* Longer names are compared by their beginnings. */
 enum {
-    MOST_LETTERS = 255
+    MAX_LETTERS = 255
 };
 
 static size_t edit_distance(const char *a, const char *b) {
-    const size_t a_length = strnlen(a, MOST_LETTERS), b_length = strnlen(b, MOST_LETTERS);
-    size_t row[MOST_LETTERS + 1];
+    const size_t a_length = strnlen(a, MAX_LETTERS), b_length = strnlen(b, MAX_LETTERS);
+    size_t row[MAX_LETTERS + 1];
     for (size_t j = 0; j <= b_length; j++) {
         row[j] = j;
     }

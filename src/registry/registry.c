@@ -4,7 +4,7 @@
 #include "registry/globals.h"
 #include "registry/monitor.h"
 
-#define MOST_POINTERS ((size_t)1 << 31)
+#define MAX_POINTERS ((size_t)1 << 31)
 
 devsym_status devsym__begin(devsym__call *call, devsym_registry *registry) {
     call->registry = registry;
@@ -49,14 +49,14 @@ devsym_status devsym__end(devsym__call *call, devsym_status status, const char *
 /* Options from a newer header are fine while they ask for nothing that this library lacks. */
 static devsym_status read_options(const devsym_options *given, devsym_options *options) {
     enum {
-        MOST_STRUCT_BYTES = 4096
+        MAX_STRUCT_BYTES = 4096
     };
     *options = (devsym_options)DEVSYM_OPTIONS_INIT;
     if (!given) {
         return DEVSYM_OK;
     }
     const size_t first_release_bytes = offsetof(devsym_options, max_pointers) + sizeof(size_t);
-    if (given->struct_bytes < first_release_bytes || given->struct_bytes > MOST_STRUCT_BYTES) {
+    if (given->struct_bytes < first_release_bytes || given->struct_bytes > MAX_STRUCT_BYTES) {
         return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT,
                             "the options' struct_bytes is wrong; start from DEVSYM_OPTIONS_INIT");
     }
@@ -69,8 +69,8 @@ static devsym_status read_options(const devsym_options *given, devsym_options *o
     const char *fault =
         (unsigned)options->backend > DEVSYM_BACKEND_HOST ? "backend is no devsym_backend"
         : options->flags & ~DEVSYM_FLAG_COPIES_ONLY ? "flags has a bit that is no DEVSYM_FLAG_*"
-        : options->max_pointers > MOST_POINTERS     ? "max_pointers is above 2^31"
-        : options->staging_bytes && options->staging_bytes < DEVSYM__LEAST_STAGING_BYTES
+        : options->max_pointers > MAX_POINTERS     ? "max_pointers is above 2^31"
+        : options->staging_bytes && options->staging_bytes < DEVSYM__MIN_STAGING_BYTES
             ? "staging_bytes is below 256 KiB"
             : NULL;
     return fault ? DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT, "the option %s", fault) : DEVSYM_OK;

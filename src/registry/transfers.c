@@ -9,14 +9,14 @@ static devsym_status transfer(devsym_registry *registry, devsym__way way, const 
     DEVSYM__TRY(devsym__select(registry, names, count, &symbols));
     for (size_t i = 0; i < symbols.count; i++) {
         devsym__prefetch_symbol(symbols.items[i]);
-        DEVSYM__TRY(devsym__check_state(symbols.items[i], way == DEVSYM__OUTWARD));
+        DEVSYM__TRY(devsym__check_state(symbols.items[i], way == DEVSYM__DOWN));
     }
     DEVSYM__TRY(devsym__refuse_capture(&registry->engine, timing.stream));
     if (symbols.count == 0) {
         return DEVSYM_OK;
     }
-    DEVSYM__TRY(devsym__check_before(registry, symbols, way == DEVSYM__INWARD, timing.is_async));
-    const devsym_status status = way == DEVSYM__INWARD
+    DEVSYM__TRY(devsym__check_before(registry, symbols, way == DEVSYM__UP, timing.is_async));
+    const devsym_status status = way == DEVSYM__UP
                                      ? devsym__upload(&registry->engine, symbols, timing)
                                      : devsym__download(&registry->engine, symbols, timing);
     return devsym__blame(status, symbols.count == 1 ? symbols.items[0]->name : NULL);
@@ -26,34 +26,34 @@ static devsym_status transfer_call(devsym_registry *registry, devsym__way way,
                                    const char *const *names, size_t count, devsym__timing timing) {
     devsym__call call;
     devsym_status status = devsym__begin(&call, registry);
-    static const char *const verbs[2][2] = {[DEVSYM__INWARD] = {"upload", "upload_async"},
-                                            [DEVSYM__OUTWARD] = {"download", "download_async"}};
+    static const char *const verbs[2][2] = {[DEVSYM__UP] = {"upload", "upload_async"},
+                                            [DEVSYM__DOWN] = {"download", "download_async"}};
     devsym__announce_list(&call, verbs[way][timing.is_async], names, count);
     if (status == DEVSYM_OK) {
         status = transfer(registry, way, names, count, timing);
     }
-    return devsym__end(&call, status, way == DEVSYM__INWARD ? "upload" : "download",
+    return devsym__end(&call, status, way == DEVSYM__UP ? "upload" : "download",
                        names && count == 1 ? names[0] : NULL);
 }
 
 devsym_status devsym_upload_list(devsym_registry *registry, const char *const *names,
                                  size_t count) {
-    return transfer_call(registry, DEVSYM__INWARD, names, count, (devsym__timing){false, NULL});
+    return transfer_call(registry, DEVSYM__UP, names, count, (devsym__timing){false, NULL});
 }
 
 devsym_status devsym_download_list(devsym_registry *registry, const char *const *names,
                                    size_t count) {
-    return transfer_call(registry, DEVSYM__OUTWARD, names, count, (devsym__timing){false, NULL});
+    return transfer_call(registry, DEVSYM__DOWN, names, count, (devsym__timing){false, NULL});
 }
 
 devsym_status devsym_upload_async(devsym_registry *registry, const char *const *names, size_t count,
                                   devsym_stream stream) {
-    return transfer_call(registry, DEVSYM__INWARD, names, count, (devsym__timing){true, stream});
+    return transfer_call(registry, DEVSYM__UP, names, count, (devsym__timing){true, stream});
 }
 
 devsym_status devsym_download_async(devsym_registry *registry, const char *const *names,
                                     size_t count, devsym_stream stream) {
-    return transfer_call(registry, DEVSYM__OUTWARD, names, count, (devsym__timing){true, stream});
+    return transfer_call(registry, DEVSYM__DOWN, names, count, (devsym__timing){true, stream});
 }
 
 devsym_status devsym_upload(devsym_registry *registry, const char *name) {
@@ -86,7 +86,7 @@ static devsym_status range_call(devsym_registry *registry, devsym__way way, cons
                                 const void *host, size_t size_bytes) {
     devsym__call call;
     devsym__symbol *symbol = NULL;
-    const char *verb = way == DEVSYM__INWARD ? "upload_range" : "download_range";
+    const char *verb = way == DEVSYM__UP ? "upload_range" : "download_range";
     devsym_status status = begin_blocking(&call, registry, verb, name, &symbol);
     if (status == DEVSYM_OK) {
         status =
@@ -98,12 +98,12 @@ static devsym_status range_call(devsym_registry *registry, devsym__way way, cons
 
 devsym_status devsym_upload_range(devsym_registry *registry, const char *name, const void *host,
                                   size_t size_bytes) {
-    return range_call(registry, DEVSYM__INWARD, name, host, size_bytes);
+    return range_call(registry, DEVSYM__UP, name, host, size_bytes);
 }
 
 devsym_status devsym_download_range(devsym_registry *registry, const char *name, void *host,
                                     size_t size_bytes) {
-    return range_call(registry, DEVSYM__OUTWARD, name, host, size_bytes);
+    return range_call(registry, DEVSYM__DOWN, name, host, size_bytes);
 }
 
 devsym_status devsym_download_copy(devsym_registry *registry, const char *name, void **copy) {

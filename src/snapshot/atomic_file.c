@@ -14,8 +14,8 @@
 #define FLUSH_BYTES (16 * DEVSYM__MIB)
 
 enum {
-    MOST_LINKS = 40,
-    MOST_NAME_TRIES = 1000,
+    MAX_LINKS = 40,
+    MAX_NAME_TRIES = 1000,
     DESCRIPTOR_PATH_BYTES = 32
 };
 
@@ -52,7 +52,7 @@ static int find_target(devsym__atomic_file *self, const char *path) {
     if (snprintf(next, sizeof next, "%s", path) >= (int)sizeof next) {
         return ENAMETOOLONG;
     }
-    for (int links = 0; links < MOST_LINKS; links++) {
+    for (int links = 0; links < MAX_LINKS; links++) {
         const int error = enter_folder(self, next);
         if (error) {
             return error;
@@ -76,7 +76,7 @@ static int take_temporary_name(devsym__atomic_file *self, mode_t mode) {
     char source[DESCRIPTOR_PATH_BYTES];
     path_of_descriptor(self->file, source);
     int error = EEXIST;
-    for (int tries = 0; tries < MOST_NAME_TRIES && error == EEXIST; tries++) {
+    for (int tries = 0; tries < MAX_NAME_TRIES && error == EEXIST; tries++) {
         (void)snprintf(self->temporary_name, sizeof self->temporary_name, ".devsym-%ld-%u.tmp",
                        (long)getpid(), atomic_fetch_add(&serial, 1));
         int result;

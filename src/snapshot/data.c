@@ -3,19 +3,19 @@
 typedef struct {
     devsym__engine *engine;
     const devsym__data *data;
-    devsym__tape *tape;
+    devsym__byte_stream *stream;
     size_t unit;      /* the first that is not complete */
     bool has_started; /* on that unit */
 } mover;
 
 static devsym_status move_piece(mover *self, char *bytes, uint64_t size_bytes) {
     if (!self->data->skipped_bytes) {
-        return devsym__tape_write(self->tape, bytes, size_bytes);
+        return devsym__byte_stream_write(self->stream, bytes, size_bytes);
     }
     if (!self->has_started) {
-        DEVSYM__TRY(devsym__tape_skip(self->tape, self->data->skipped_bytes[self->unit]));
+        DEVSYM__TRY(devsym__byte_stream_skip(self->stream, self->data->skipped_bytes[self->unit]));
     }
-    return devsym__tape_read(self->tape, bytes, size_bytes);
+    return devsym__byte_stream_read(self->stream, bytes, size_bytes);
 }
 
 static devsym_status move_pieces(mover *self, char *bytes, uint64_t start, uint64_t end) {
@@ -38,27 +38,27 @@ static devsym_status move_pieces(mover *self, char *bytes, uint64_t start, uint6
 
 static devsym_status drain_chunk(void *argument, char *bytes, uint64_t start, uint64_t end) {
     mover *self = argument;
-    devsym__handle_cargo(self->engine, DEVSYM__INWARD, self->data->patches, bytes, start, end);
+    devsym__handle_cargo(self->engine, DEVSYM__UP, self->data->patches, bytes, start, end);
     return move_pieces(self, bytes, start, end);
 }
 
 static devsym_status fill_chunk(void *argument, char *bytes, uint64_t start, uint64_t end) {
     mover *self = argument;
     DEVSYM__TRY(move_pieces(self, bytes, start, end));
-    devsym__handle_cargo(self->engine, DEVSYM__INWARD, self->data->patches, bytes, start, end);
+    devsym__handle_cargo(self->engine, DEVSYM__UP, self->data->patches, bytes, start, end);
     return DEVSYM_OK;
 }
 
 devsym_status devsym__move_data(devsym__engine *engine, devsym__way way, const devsym__data *data,
-                                devsym__tape *tape) {
-    mover self = {.engine = engine, .data = data, .tape = tape};
-    devsym__entry everything = {0, data->layout->size_bytes};
+                                devsym__byte_stream *stream) {
+    mover self = {.engine = engine, .data = data, .stream = stream};
+    devsym__pair everything = {0, data->layout->size_bytes};
     const devsym__index windows = devsym__one_range(&everything);
     DEVSYM__TRY(devsym__pipe(engine, way, (devsym__route){&data->layout->segments, NULL}, &windows,
-                             way == DEVSYM__INWARD ? fill_chunk : drain_chunk, &self));
-    if (way == DEVSYM__OUTWARD) {
-        return devsym__tape_write_checksum(tape);
+                             way == DEVSYM__UP ? fill_chunk : drain_chunk, &self));
+    if (way == DEVSYM__DOWN) {
+        return devsym__byte_stream_write_checksum(stream);
     }
-    DEVSYM__TRY(devsym__tape_skip(tape, data->skipped_bytes[data->layout->units.count]));
-    return devsym__tape_verify_checksum(tape, "data");
+    DEVSYM__TRY(devsym__byte_stream_skip(stream, data->skipped_bytes[data->layout->units.count]));
+    return devsym__byte_stream_verify_checksum(stream, "data");
 }

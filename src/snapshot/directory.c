@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* More than any machine holds, and small enough that sums of sizes cannot overflow. */
-#define MOST_DATA_BYTES ((uint64_t)1 << 47)
+#define MAX_DATA_BYTES ((uint64_t)1 << 47)
 
 #define SIZE_OF(vector) ((vector).count * sizeof *(vector).items)
 
@@ -41,7 +41,7 @@ static uint64_t total_bytes_of(const devsym__header *header) {
            header->data_bytes + checksum_bytes;
 }
 
-devsym_status devsym__directory_write(const devsym__directory *directory, devsym__tape *tape) {
+devsym_status devsym__directory_write(const devsym__directory *directory, devsym__byte_stream *stream) {
     devsym__header header = {.byte_order = DEVSYM__BYTE_ORDER_MARK,
                              .version = DEVSYM__SNAPSHOT_VERSION,
                              .symbol_count = (uint32_t)directory->symbols.count,
@@ -53,21 +53,21 @@ devsym_status devsym__directory_write(const devsym__directory *directory, devsym
     for (size_t i = 0; i < directory->payloads.count; i++) {
         header.data_bytes += directory->payloads.items[i].size_bytes;
     }
-    DEVSYM__TRY(devsym__tape_set_size(tape, total_bytes_of(&header)));
-    DEVSYM__TRY(devsym__tape_write(tape, &header, sizeof header));
-    DEVSYM__TRY(devsym__tape_write_checksum(tape));
-    DEVSYM__TRY(devsym__tape_write(tape, directory->symbols.items, SIZE_OF(directory->symbols)));
-    DEVSYM__TRY(devsym__tape_write(tape, directory->fields.items, SIZE_OF(directory->fields)));
-    DEVSYM__TRY(devsym__tape_write(tape, directory->payloads.items, SIZE_OF(directory->payloads)));
-    DEVSYM__TRY(devsym__tape_write(tape, directory->pointers.items, SIZE_OF(directory->pointers)));
-    DEVSYM__TRY(devsym__tape_write(tape, directory->names.items, SIZE_OF(directory->names)));
-    return devsym__tape_write_checksum(tape);
+    DEVSYM__TRY(devsym__byte_stream_set_size(stream, total_bytes_of(&header)));
+    DEVSYM__TRY(devsym__byte_stream_write(stream, &header, sizeof header));
+    DEVSYM__TRY(devsym__byte_stream_write_checksum(stream));
+    DEVSYM__TRY(devsym__byte_stream_write(stream, directory->symbols.items, SIZE_OF(directory->symbols)));
+    DEVSYM__TRY(devsym__byte_stream_write(stream, directory->fields.items, SIZE_OF(directory->fields)));
+    DEVSYM__TRY(devsym__byte_stream_write(stream, directory->payloads.items, SIZE_OF(directory->payloads)));
+    DEVSYM__TRY(devsym__byte_stream_write(stream, directory->pointers.items, SIZE_OF(directory->pointers)));
+    DEVSYM__TRY(devsym__byte_stream_write(stream, directory->names.items, SIZE_OF(directory->names)));
+    return devsym__byte_stream_write_checksum(stream);
 }
 
 /* Comes before the header's checksum, whose place another version may change. */
-static devsym_status read_kind(devsym__header *header, devsym__tape *tape) {
-    const char *name = tape->medium->name;
-    DEVSYM__TRY(devsym__tape_read(tape, header, offsetof(devsym__header, symbol_count)));
+static devsym_status read_kind(devsym__header *header, devsym__byte_stream *stream) {
+    const char *name = stream->medium->name;
+    DEVSYM__TRY(devsym__byte_stream_read(stream, header, offsetof(devsym__header, symbol_count)));
     if (memcmp(header->magic, DEVSYM__SNAPSHOT_MAGIC, sizeof header->magic) != 0) {
         return DEVSYM__FAIL(DEVSYM_ERROR_FORMAT, "%s is not a devsym snapshot", name);
     }
@@ -76,7 +76,7 @@ static devsym_status read_kind(devsym__header *header, devsym__tape *tape) {
                             "%s comes from a machine with the other byte order", name);
     }
     if (header->byte_order != DEVSYM__BYTE_ORDER_MARK || header->version == 0) {
-        return DEVSYM__DAMAGED(tape, "%s", "it has no valid byte order and version");
+        return DEVSYM__DAMAGED(stream, "%s", "it has no valid byte order and version");
     }
     if (header->version > DEVSYM__SNAPSHOT_VERSION) {
         return DEVSYM__FAIL(DEVSYM_ERROR_FORMAT,
@@ -87,30 +87,30 @@ static devsym_status read_kind(devsym__header *header, devsym__tape *tape) {
     return DEVSYM_OK;
 }
 
-static devsym_status read_header(devsym__header *header, devsym__tape *tape,
+static devsym_status read_header(devsym__header *header, devsym__byte_stream *stream,
                                  uint64_t max_pointers) {
     const size_t kind_bytes = offsetof(devsym__header, symbol_count);
-    DEVSYM__TRY(read_kind(header, tape));
-    DEVSYM__TRY(devsym__tape_read(tape, (char *)header + kind_bytes, sizeof *header - kind_bytes));
-    DEVSYM__TRY(devsym__tape_verify_checksum(tape, "header"));
+    DEVSYM__TRY(read_kind(header, stream));
+    DEVSYM__TRY(devsym__byte_stream_read(stream, (char *)header + kind_bytes, sizeof *header - kind_bytes));
+    DEVSYM__TRY(devsym__byte_stream_verify_checksum(stream, "header"));
     if (header->pointer_count > UINT32_MAX || header->name_bytes > UINT32_MAX ||
-        header->data_bytes > MOST_DATA_BYTES || header->payload_count >= UINT32_MAX ||
+        header->data_bytes > MAX_DATA_BYTES || header->payload_count >= UINT32_MAX ||
         header->symbol_count == 0 || header->payload_count < header->symbol_count ||
         header->payload_count > header->symbol_count + header->pointer_count) {
-        return DEVSYM__DAMAGED(tape, "%s", "its header claims impossible sizes");
+        return DEVSYM__DAMAGED(stream, "%s", "its header claims impossible sizes");
     }
-    DEVSYM__TRY(devsym__tape_set_size(tape, total_bytes_of(header)));
+    DEVSYM__TRY(devsym__byte_stream_set_size(stream, total_bytes_of(header)));
     const uint64_t statements = devsym__max(header->pointer_count, header->field_count);
     if (statements > max_pointers) {
         return DEVSYM__FAIL(DEVSYM_ERROR_LIMIT,
                             "%s has %" PRIu64 " pointers or fields; raise the option max_pointers",
-                            tape->medium->name, statements);
+                            stream->medium->name, statements);
     }
     return DEVSYM_OK;
 }
 
 /* Doubles the table as its records arrive, so a false count costs no memory. */
-static devsym_status read_table(devsym__tape *tape, void *items, size_t *count, size_t *capacity,
+static devsym_status read_table(devsym__byte_stream *stream, void *items, size_t *count, size_t *capacity,
                                 size_t item_bytes, uint64_t wanted) {
     enum {
         FIRST_ITEMS = 4096
@@ -121,14 +121,14 @@ static devsym_status read_table(devsym__tape *tape, void *items, size_t *count, 
         char *bytes;
         memcpy(&bytes, items, sizeof bytes);
         DEVSYM__TRY(
-            devsym__tape_read(tape, bytes + *count * item_bytes, (next - *count) * item_bytes));
+            devsym__byte_stream_read(stream, bytes + *count * item_bytes, (next - *count) * item_bytes));
         *count = next;
     }
     return DEVSYM_OK;
 }
 
-#define READ_TABLE(tape, vector, wanted)                                                           \
-    read_table(tape, &(vector).items, &(vector).count, &(vector).capacity, sizeof *(vector).items, \
+#define READ_TABLE(stream, vector, wanted)                                                           \
+    read_table(stream, &(vector).items, &(vector).count, &(vector).capacity, sizeof *(vector).items, \
                wanted)
 
 static bool are_names_sound(const devsym__directory *directory) {
@@ -191,20 +191,20 @@ static bool are_pointers_sound(const devsym__directory *directory) {
     return true;
 }
 
-devsym_status devsym__directory_read(devsym__directory *directory, devsym__tape *tape,
+devsym_status devsym__directory_read(devsym__directory *directory, devsym__byte_stream *stream,
                                      uint64_t max_pointers) {
     devsym__header header = {0};
-    DEVSYM__TRY(read_header(&header, tape, max_pointers));
-    DEVSYM__TRY(READ_TABLE(tape, directory->symbols, header.symbol_count));
-    DEVSYM__TRY(READ_TABLE(tape, directory->fields, header.field_count));
-    DEVSYM__TRY(READ_TABLE(tape, directory->payloads, header.payload_count));
-    DEVSYM__TRY(READ_TABLE(tape, directory->pointers, header.pointer_count));
-    DEVSYM__TRY(READ_TABLE(tape, directory->names, header.name_bytes));
-    DEVSYM__TRY(devsym__tape_verify_checksum(tape, "directory"));
+    DEVSYM__TRY(read_header(&header, stream, max_pointers));
+    DEVSYM__TRY(READ_TABLE(stream, directory->symbols, header.symbol_count));
+    DEVSYM__TRY(READ_TABLE(stream, directory->fields, header.field_count));
+    DEVSYM__TRY(READ_TABLE(stream, directory->payloads, header.payload_count));
+    DEVSYM__TRY(READ_TABLE(stream, directory->pointers, header.pointer_count));
+    DEVSYM__TRY(READ_TABLE(stream, directory->names, header.name_bytes));
+    DEVSYM__TRY(devsym__byte_stream_verify_checksum(stream, "directory"));
     const char *unsound = !are_names_sound(directory)                         ? "names"
                           : !are_symbols_sound(directory)                     ? "symbols"
                           : !are_payloads_sound(directory, header.data_bytes) ? "payloads"
                           : !are_pointers_sound(directory)                    ? "pointers"
                                                                               : NULL;
-    return unsound ? DEVSYM__DAMAGED(tape, "its table of %s is out of bounds", unsound) : DEVSYM_OK;
+    return unsound ? DEVSYM__DAMAGED(stream, "its table of %s is out of bounds", unsound) : DEVSYM_OK;
 }

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "snapshot/format.h"
-#include "snapshot/tape.h"
+#include "snapshot/stream.h"
 
 /* All zeros is an empty directory. */
 typedef struct {
@@ -24,12 +24,12 @@ static inline const char *devsym__name_in(const devsym__directory *directory, ui
     return directory->names.items + name;
 }
 
-/* Both cover the header too, and give the tape its size. */
-devsym_status devsym__directory_write(const devsym__directory *directory, devsym__tape *tape);
+/* Both cover the header too, and give the stream its size. */
+devsym_status devsym__directory_write(const devsym__directory *directory, devsym__byte_stream *stream);
 
 /* On success every count, index, name and slot in it is within bounds. It takes memory only for
  * bytes that have arrived. Destroy the directory whatever the result. */
-devsym_status devsym__directory_read(devsym__directory *directory, devsym__tape *tape,
+devsym_status devsym__directory_read(devsym__directory *directory, devsym__byte_stream *stream,
                                      uint64_t max_pointers);
 
 #endif

@@ -27,16 +27,16 @@ static devsym_status run(devsym_status prepared, devsym_registry *registry,
         return devsym__conclude(prepared, verb_of(medium), NULL);
     }
     devsym__call call;
-    devsym__tape tape = {0};
+    devsym__byte_stream stream = {0};
     devsym_status status = devsym__begin(&call, registry);
     devsym__announce_list(&call, verb_of(medium), names, count);
     if (status == DEVSYM_OK) {
-        status = devsym__tape_open(&tape, medium, options);
+        status = devsym__byte_stream_open(&stream, medium, options);
     }
     if (status == DEVSYM_OK) {
-        status = (medium->write ? devsym__save : devsym__restore)(registry, names, count, &tape);
+        status = (medium->write ? devsym__save : devsym__restore)(registry, names, count, &stream);
     }
-    devsym__tape_close(&tape);
+    devsym__byte_stream_close(&stream);
     return devsym__end(&call, status, verb_of(medium), NULL);
 }
 

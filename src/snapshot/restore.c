@@ -18,11 +18,11 @@ static devsym_status consider(devsym__arrival *arrival, const chooser *self,
     if (!symbol && self->takes_all) {
         devsym__set_cause("%s holds this symbol, but it is not registered; register it, or list "
                           "the symbols to restore",
-                          arrival->tape->medium->name);
+                          arrival->stream->medium->name);
         return devsym__blame(DEVSYM_ERROR_NOT_FOUND, name);
     }
     if (symbol && symbol->root->mark == self->met_mark) {
-        return DEVSYM__DAMAGED(arrival->tape, "it holds \"%s\" twice", name);
+        return DEVSYM__DAMAGED(arrival->stream, "it holds \"%s\" twice", name);
     }
     if (!symbol || (!self->takes_all && symbol->root->mark != self->asked_mark)) {
         return DEVSYM_OK;
@@ -52,7 +52,7 @@ static devsym_status choose(devsym__arrival *arrival, devsym_registry *registry,
     }
     for (size_t i = 0; i < asked.count; i++) {
         if (asked.items[i]->root->mark != self.met_mark) {
-            devsym__set_cause("%s does not hold this symbol", arrival->tape->medium->name);
+            devsym__set_cause("%s does not hold this symbol", arrival->stream->medium->name);
             return devsym__blame(DEVSYM_ERROR_NOT_FOUND, asked.items[i]->name);
         }
     }
@@ -110,8 +110,8 @@ static devsym_status publish(devsym__arrival *arrival, const publication *self) 
     devsym__engine *engine = arrival->engine;
     const devsym__symbols symbols = arrival->reservation.symbols;
     DEVSYM__TRY(devsym__order_after_pending(engine, symbols, NULL));
-    const devsym__batch foreign = devsym__device_batch(&self->foreign, 0, DEVSYM__OUTWARD);
-    const devsym__batch roots = devsym__device_batch(&self->roots, 0, DEVSYM__INWARD);
+    const devsym__batch foreign = devsym__device_batch(&self->foreign, 0, DEVSYM__DOWN);
+    const devsym__batch roots = devsym__device_batch(&self->roots, 0, DEVSYM__UP);
     devsym_status status = devsym__issue(engine, &foreign, NULL);
     if (status == DEVSYM_OK) {
         status = devsym__issue(engine, &roots, NULL);
@@ -139,12 +139,12 @@ static devsym_status restore(devsym__arrival *arrival, publication *ending,
                              devsym_registry *registry, devsym__symbols asked) {
     DEVSYM__TRY(devsym__refuse_capture(arrival->engine, NULL));
     DEVSYM__TRY(
-        devsym__directory_read(&arrival->directory, arrival->tape, arrival->engine->max_links));
+        devsym__directory_read(&arrival->directory, arrival->stream, arrival->engine->max_edges));
     DEVSYM__TRY(choose(arrival, registry, asked));
     DEVSYM__TRY(devsym__land(arrival));
     DEVSYM__TRY(devsym__audit(arrival));
     DEVSYM__TRY(prepare(arrival, ending));
-    DEVSYM__TRY(devsym__tape_finish(arrival->tape));
+    DEVSYM__TRY(devsym__byte_stream_finish(arrival->stream));
     return publish(arrival, ending);
 }
 
@@ -166,7 +166,7 @@ static void destroy_arrival(devsym__arrival *arrival) {
 }
 
 devsym_status devsym__restore(devsym_registry *registry, const char *const *names, size_t count,
-                              devsym__tape *tape) {
+                              devsym__byte_stream *stream) {
     devsym__symbols asked = {NULL, 0};
     if (names || count > 0) {
         DEVSYM__TRY(devsym__select(registry, names, count, &asked));
@@ -174,7 +174,7 @@ devsym_status devsym__restore(devsym_registry *registry, const char *const *name
             return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT, "the list names no symbol");
         }
     }
-    devsym__arrival arrival = {.engine = &registry->engine, .tape = tape};
+    devsym__arrival arrival = {.engine = &registry->engine, .stream = stream};
     publication ending = {0};
     const devsym_status status = restore(&arrival, &ending, registry, asked);
     free(ending.roots.items);

@@ -147,7 +147,7 @@ static devsym_status blank_fields(saver *self, const devsym__binding *binding) {
     return DEVSYM_OK;
 }
 
-/* No device address may reach the tape from a field that is, or was, described. */
+/* No device address may reach the stream from a field that is, or was, described. */
 static devsym_status lay_out(saver *self) {
     devsym__store *store = &self->engine->store;
     DEVSYM__TRY(devsym__layout_begin(&self->layout, store, self->payloads.count));
@@ -167,7 +167,7 @@ static devsym_status lay_out(saver *self) {
     return devsym__join_ranges(&self->patches.zeros);
 }
 
-static devsym_status save(saver *self, devsym__tape *tape) {
+static devsym_status save(saver *self, devsym__byte_stream *stream) {
     DEVSYM__TRY(devsym__refuse_capture(self->engine, NULL));
     DEVSYM__TRY(devsym__order_after_pending(self->engine, self->symbols, NULL));
     DEVSYM__TRY(examine_device(self));
@@ -176,14 +176,14 @@ static devsym_status save(saver *self, devsym__tape *tape) {
         DEVSYM__TRY(record_symbol(self, i));
     }
     DEVSYM__TRY(lay_out(self));
-    DEVSYM__TRY(devsym__directory_write(&self->directory, tape));
+    DEVSYM__TRY(devsym__directory_write(&self->directory, stream));
     const devsym__data data = {&self->layout, &self->patches, NULL};
-    DEVSYM__TRY(devsym__move_data(self->engine, DEVSYM__OUTWARD, &data, tape));
-    return devsym__tape_finish(tape);
+    DEVSYM__TRY(devsym__move_data(self->engine, DEVSYM__DOWN, &data, stream));
+    return devsym__byte_stream_finish(stream);
 }
 
 devsym_status devsym__save(devsym_registry *registry, const char *const *names, size_t count,
-                           devsym__tape *tape) {
+                           devsym__byte_stream *stream) {
     saver self = {.engine = &registry->engine};
     DEVSYM__TRY(devsym__select(registry, names, count, &self.symbols));
     if (self.symbols.count == 0) {
@@ -193,7 +193,7 @@ devsym_status devsym__save(devsym_registry *registry, const char *const *names, 
         DEVSYM__TRY(devsym__check_state(self.symbols.items[i], true));
         DEVSYM__TRY(devsym__refuse_adopted(self.symbols.items[i]));
     }
-    const devsym_status status = save(&self, tape);
+    const devsym_status status = save(&self, stream);
     devsym__cargo_destroy(&self.patches);
     devsym__layout_destroy(&self.layout);
     devsym__directory_destroy(&self.directory);

@@ -1,0 +1,136 @@
+/* The SIGSEGV handler behind traps. */
+#include "base/trap.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <string.h>
+
+typedef struct {
+    devsym__trap *trap;
+    sigjmp_buf exit;
+} frame;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static size_t open_count;
+static struct sigaction previous;
+
+/* Holds the thread's innermost frame. A handler cannot use a _Thread_local variable, because its
+ * first use in a shared library allocates memory. */
+static pthread_key_t frame_key;
+static bool has_key;
+
+/* Does what the kernel would have done if the previous action were still in place. */
+static void pass_on(int number, siginfo_t *info, void *context) {
+    const struct sigaction action = previous;
+    const bool was_sent = info->si_code <= 0;
+    if (action.sa_handler == SIG_IGN && was_sent) {
+        return;
+    }
+    const bool is_fatal = action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN;
+    if (is_fatal || (action.sa_flags & SA_RESETHAND)) {
+        (void)signal(number, SIG_DFL);
+    }
+    if (is_fatal) {
+        /* A real fault happens again when this handler returns. */
+        (void)(was_sent ? raise(number) : 0);
+        return;
+    }
+    sigset_t mask = action.sa_mask;
+    if (!(action.sa_flags & SA_NODEFER)) {
+        sigaddset(&mask, number);
+    }
+    pthread_sigmask(SIG_BLOCK, &mask, NULL);
+    if (action.sa_flags & SA_SIGINFO) {
+        action.sa_sigaction(number, info, context);
+    } else {
+        action.sa_handler(number);
+    }
+}
+
+static void handle(int number, siginfo_t *info, void *context) {
+    frame *running = pthread_getspecific(frame_key);
+    const uint64_t address = (uint64_t)info->si_addr;
+    if (!running || info->si_code <= 0 ||
+        address - running->trap->watched.start >= running->trap->watched.size_bytes) {
+        pass_on(number, info, context);
+        return;
+    }
+    running->trap->fault_address = address;
+    /* A sanitizer may have blocked signals around this handler, and the jump would keep that. */
+    pthread_sigmask(SIG_SETMASK, &((ucontext_t *)context)->uc_sigmask, NULL);
+    siglongjmp(running->exit, 1);
+}
+
+static int install(void) {
+    const int error = has_key ? 0 : pthread_key_create(&frame_key, NULL);
+    has_key = !error;
+    if (error) {
+        return error;
+    }
+    struct sigaction current,
+        action = {.sa_sigaction = handle, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};
+    sigemptyset(&action.sa_mask);
+    /* Another thread may fault at any moment, so `previous` is set before the handler is. */
+    if (sigaction(SIGSEGV, NULL, &current) != 0) {
+        return errno;
+    }
+    if (current.sa_sigaction != handle) {
+        previous = current;
+    }
+    return sigaction(SIGSEGV, &action, NULL) == 0 ? 0 : errno;
+}
+
+static bool set_blocked(int how) {
+    sigset_t only, before;
+    sigemptyset(&only);
+    sigaddset(&only, SIGSEGV);
+    pthread_sigmask(how, &only, &before);
+    return sigismember(&before, SIGSEGV);
+}
+
+devsym_status devsym__trap_open(devsym__trap *trap) {
+    pthread_mutex_lock(&lock);
+    const int error = open_count == 0 ? install() : 0;
+    open_count += !error;
+    pthread_mutex_unlock(&lock);
+    if (error) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_STATE,
+                            "cannot install a handler for SIGSEGV (%s); use DEVSYM_FLAG_NO_SIGNALS",
+                            strerror(error));
+    }
+    /* A fault kills a thread that blocks the signal. */
+    trap->was_blocked = set_blocked(SIG_UNBLOCK);
+    return DEVSYM_OK;
+}
+
+void devsym__trap_close(devsym__trap *trap) {
+    if (trap->was_blocked) {
+        set_blocked(SIG_BLOCK);
+    }
+    pthread_mutex_lock(&lock);
+    struct sigaction current;
+    /* A handler that the program installed meanwhile stays. */
+    if (--open_count == 0 && sigaction(SIGSEGV, NULL, &current) == 0 &&
+        current.sa_sigaction == handle) {
+        (void)sigaction(SIGSEGV, &previous, NULL);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+devsym_status devsym__run_in_trap(devsym__trap *trap, devsym_status (*run)(void *),
+                                  void *argument) {
+    frame running = {.trap = trap};
+    void *const outer = pthread_getspecific(frame_key);
+    if (pthread_setspecific(frame_key, &running) != 0) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_NO_MEMORY, "out of host memory for a thread's key");
+    }
+    if (sigsetjmp(running.exit, 0) != 0) {
+        (void)pthread_setspecific(frame_key, outer);
+        return DEVSYM__INTERRUPTED;
+    }
+    const devsym_status status = run(argument);
+    (void)pthread_setspecific(frame_key, outer);
+    return status;
+}

@@ -1,0 +1,357 @@
+/* The trace that makes a block for each pointer, and the order of discovery's steps. */
+#include "base/bytes.h"
+#include "base/chunks.h"
+#include "graph/discoverer.h"
+
+#include <inttypes.h>
+
+/* What malloc gives, and so all that the unknown contents of DEVSYM_BYTES can rely on. */
+enum {
+    BYTES_ALIGNMENT = 16
+};
+
+devsym_status devsym__sort_roots(devsym__root_ranges *roots) {
+    DEVSYM__TRY(DEVSYM__SORT(roots));
+    uint64_t furthest_end = 0;
+    for (size_t i = 0; i < roots->count; i++) {
+        furthest_end = devsym__max(furthest_end, roots->items[i].end);
+        roots->items[i].furthest_end = furthest_end;
+    }
+    return DEVSYM_OK;
+}
+
+const devsym__root_range *devsym__root_at(const devsym__root_ranges *roots, size_t own,
+                                          devsym__range range) {
+    const uint64_t end = devsym__end_of(range);
+    if (range.start >= roots->items[roots->count - 1].furthest_end || end <= roots->items[0].start) {
+        return NULL;
+    }
+    const devsym__root_range *holding = NULL, *overlapping = NULL;
+    for (size_t rank = DEVSYM__RANK(roots, end - 1);
+         rank > 0 && roots->items[rank - 1].furthest_end > range.start; rank--) {
+        const devsym__root_range *root = &roots->items[rank - 1];
+        if (root->start <= range.start && end <= root->end && (!holding || root->root == own)) {
+            holding = root;
+        }
+        overlapping = root->end > range.start ? root : overlapping;
+    }
+    return holding ? holding : overlapping;
+}
+
+static devsym_status list_roots(devsym__findings *findings) {
+    const devsym__discovery *discovery = findings->discovery;
+    DEVSYM__TRY(DEVSYM__RESERVE(&findings->roots, discovery->count));
+    for (size_t i = 0; i < discovery->count; i++) {
+        const devsym__root *root = &discovery->roots[i];
+        findings->roots.items[findings->roots.count++] =
+            (devsym__root_range){root->address, root->address + root->type->size_bytes, 0, i};
+    }
+    return devsym__sort_roots(&findings->roots);
+}
+
+static inline devsym__block *block_of(devsym__discoverer *self, uint32_t block) {
+    return block >= self->first_block ? &self->trace.graph.blocks.items[block - self->first_block]
+                                      : &self->whole->blocks.items[block];
+}
+
+/* Makes the target of an edge the holder, if the field lies in it. */
+static bool try_target(devsym__discoverer *self, size_t edge_index, devsym__range field) {
+    const devsym__graph *graph = &self->trace.graph;
+    const devsym__edge edge = graph->edges.items[edge_index];
+    const uint16_t flags = graph->statements.items[edge.statement].target_flags;
+    const uint32_t target = edge.has_detail ? graph->details.items[edge.target].target : edge.target;
+    if (!flags || (flags & DEVSYM__BLOCK_SCRATCH) || target == DEVSYM__NO_BLOCK ||
+        target < self->first_block) {
+        return false;
+    }
+    devsym__block *block = block_of(self, target);
+    const devsym__holder holder = {{block->host, block->size_bytes}, target};
+    if (!devsym__holds(&holder, field)) {
+        return false;
+    }
+    block->flags |= DEVSYM__BLOCK_HOLDS_FIELDS | DEVSYM__BLOCK_READ | DEVSYM__BLOCK_SENT;
+    self->trace.holder = holder;
+    return true;
+}
+
+/* A field outside the latest holder mostly lies in the objects being visited, or in an array that
+ * their description has just described or began with. */
+__attribute__((noinline)) static bool find_holder(devsym__discoverer *self, devsym__range field) {
+    devsym__trace *trace = &self->trace;
+    const devsym__holder previous = self->previous_holder;
+    self->previous_holder = trace->holder;
+    if (devsym__holds(&trace->visited, field)) {
+        trace->holder = trace->visited;
+        return true;
+    }
+    const size_t first = trace->visit_first_edge, end = trace->graph.edges.count - 1;
+    for (size_t i = 0; i < devsym__min(end - first, DEVSYM__MAX_LINEAR_SEARCH); i++) {
+        if (try_target(self, end - 1 - i, field) || try_target(self, first + i, field)) {
+            return true;
+        }
+    }
+    if (!self->whole && devsym__holds(&previous, field)) {
+        trace->holder = previous;
+        return true;
+    }
+    return false;
+}
+
+static devsym_status note_stray(devsym__discoverer *self, uint64_t address) {
+    if (self->whole) {
+        return DEVSYM__NOT_IN_PARALLEL;
+    }
+    return self->trace.is_counting
+               ? DEVSYM_OK
+               : DEVSYM__PUSH(&self->findings->strays,
+                              (devsym__stray){address, self->number,
+                                              (uint32_t)self->trace.graph.edges.count - 1});
+}
+
+static inline uint32_t add_block(devsym__discoverer *self, const devsym__statement *statement,
+                                 devsym__range range) {
+    devsym__graph *graph = &self->trace.graph;
+    const unsigned alignment_bits = statement->kind == DEVSYM__KIND_BYTES
+                                        ? (unsigned)__builtin_ctzll(range.start | BYTES_ALIGNMENT)
+                                        : statement->alignment_bits;
+    graph->blocks.items[graph->blocks.count] =
+        (devsym__block){range.start, range.size_bytes, alignment_bits, statement->target_flags};
+    return self->first_block + (uint32_t)graph->blocks.count++;
+}
+
+/* Whether objects lie in another symbol's struct, whose own description covers them. */
+static devsym_status is_in_other_root(devsym__discoverer *self, devsym__range objects, bool *is) {
+    devsym__findings *findings = self->findings;
+    DEVSYM__TRY(findings->roots.count == 0 ? list_roots(findings) : DEVSYM_OK);
+    const devsym__root_range *root = devsym__root_at(&findings->roots, self->number, objects);
+    *is = root && root->root != self->number;
+    return DEVSYM_OK;
+}
+
+/* Queues the objects unless that was done before. Sets `*same` to a block that is exactly they, if
+ * one is known. */
+static inline __attribute__((always_inline)) devsym_status
+queue_objects(devsym__discoverer *self, devsym__range objects, const devsym__extent *extent,
+              uint32_t *same) {
+    devsym__trace *trace = &self->trace;
+    const devsym__visit_key key = devsym__key_for(trace, objects, extent);
+    if (objects.start == trace->root->address && key.type->size_bytes == trace->graph.struct_bytes) {
+        *same = objects.size_bytes == trace->graph.struct_bytes ? 0 : DEVSYM__NO_BLOCK;
+        return DEVSYM_OK;
+    }
+    bool is_elsewhere = false;
+    DEVSYM__TRY(self->findings->discovery->count > 1
+                    ? is_in_other_root(self, objects, &is_elsewhere)
+                    : DEVSYM_OK);
+    uint32_t earlier = DEVSYM__NO_EDGE;
+    /* A worker's visits are checked for repeats when they are merged. */
+    DEVSYM__TRY(is_elsewhere || self->whole
+                    ? DEVSYM_OK
+                    : devsym__find_visit(&trace->visit_set, &trace->graph, &key, &earlier));
+    if (earlier != DEVSYM__NO_EDGE && !trace->graph.edges.items[earlier].has_detail) {
+        *same = trace->graph.edges.items[earlier].target;
+    }
+    return is_elsewhere || earlier != DEVSYM__NO_EDGE ? DEVSYM_OK : devsym__add_visit(trace, &key);
+}
+
+/* Refuses it before anything walks its elements. */
+static devsym_status refuse_size(devsym__trace *trace, const devsym__counts *counts) {
+    return DEVSYM__FAIL_AT_LATEST(trace, DEVSYM_ERROR_NO_MEMORY,
+                                  "has %" PRId64 " elements, which take %" PRIu64
+                                  " bytes, and the device's whole memory has %" PRIu64
+                                  "; check its count",
+                                  counts->capacity, counts->room_bytes,
+                                  trace->options->max_array_bytes);
+}
+
+/* For a statement that describes at least one byte. Scratch has the pointer 0. */
+static inline __attribute__((always_inline)) devsym_status
+add_target(devsym__discoverer *self, uint64_t pointer, const devsym__counts *counts,
+           const devsym__extent *extent, bool is_plain) {
+    devsym__trace *trace = &self->trace;
+    const devsym__statement *statement = devsym__latest_statement(trace);
+    const bool is_scratch = !is_plain && devsym__is_scratch(statement);
+    /* A flexible member only touches its struct. One byte of overlap makes them one block. */
+    const uint64_t overlap_bytes = !is_plain && statement->kind == DEVSYM__KIND_FLEXIBLE;
+    const uint64_t start = is_scratch ? 0 : pointer + counts->lead_bytes;
+    if (start + counts->room_bytes < start) {
+        return DEVSYM__REFUSE(trace, "overflows the address space");
+    }
+    if (counts->room_bytes > trace->options->max_array_bytes) {
+        return refuse_size(trace, counts);
+    }
+    if (trace->is_counting) {
+        return DEVSYM_OK;
+    }
+    uint32_t same = DEVSYM__NO_BLOCK;
+    if (statement->type && !is_scratch && counts->used_bytes > 0) {
+        DEVSYM__TRY(queue_objects(self, (devsym__range){start, counts->used_bytes}, extent, &same));
+    }
+    const bool is_whole =
+        is_plain ||
+        (!overlap_bytes && counts->first == 0 && counts->count == counts->capacity);
+    if (is_whole && same != DEVSYM__NO_BLOCK) {
+        devsym__latest_edge(trace)->target = same;
+        if (same != 0) {
+            block_of(self, same)->flags |= statement->target_flags;
+        }
+        return DEVSYM_OK;
+    }
+    const uint32_t block = add_block(
+        self, statement, (devsym__range){start - overlap_bytes, counts->room_bytes + overlap_bytes});
+    if (is_whole) {
+        devsym__latest_edge(trace)->target = block;
+        return DEVSYM_OK;
+    }
+    block_of(self, block)->flags |= DEVSYM__BLOCK_IRREGULAR;
+    trace->graph.block_flags |= DEVSYM__BLOCK_IRREGULAR;
+    return devsym__add_detail(trace, block, overlap_bytes - counts->lead_bytes, counts);
+}
+
+/* Reads the pointer only where the statement makes it meaningful: it may be uninitialised. */
+static devsym_status discover_any(devsym__discoverer *self, uint64_t field,
+                                  const devsym__extent *extent, devsym__counts counts) {
+    devsym__trace *trace = &self->trace;
+    const devsym__statement *statement = devsym__latest_statement(trace);
+    const uint8_t kind = statement->kind;
+    if (kind == DEVSYM__KIND_MEMBER) {
+        if (devsym__is_input_member(statement) &&
+            devsym__latest_edge(trace)->holder != DEVSYM__NO_BLOCK) {
+            block_of(self, trace->holder.block)->flags |= DEVSYM__BLOCK_IRREGULAR;
+        }
+        return devsym__describe_member(trace, field, extent);
+    }
+    if (kind == DEVSYM__KIND_FOREIGN || kind == DEVSYM__KIND_HOST_ONLY) {
+        return DEVSYM_OK;
+    }
+    const bool is_sized_by_value = kind == DEVSYM__KIND_STRING || kind == DEVSYM__KIND_VIEW;
+    if (counts.room_bytes == 0 && !is_sized_by_value) {
+        return counts.first || counts.capacity
+                   ? devsym__add_detail(trace, DEVSYM__NO_BLOCK, 0, &counts)
+                   : DEVSYM_OK;
+    }
+    if (kind == DEVSYM__KIND_FLEXIBLE || devsym__is_scratch(statement)) {
+        return add_target(self, field, &counts, extent, false);
+    }
+    const uint64_t pointer = devsym__load_address(field);
+    if (!pointer) {
+        return devsym__is_counted(statement) ? devsym__refuse_null(trace, &counts) : DEVSYM_OK;
+    }
+    if (kind == DEVSYM__KIND_VIEW) {
+        self->has_views = true;
+        return devsym__add_detail(trace, DEVSYM__NO_BLOCK, pointer, &counts);
+    }
+    if (kind == DEVSYM__KIND_STRING) {
+        devsym__set_string_length(&counts, strlen((const char *)pointer));
+    }
+    return add_target(self, pointer, &counts, extent, false);
+}
+
+static inline devsym_status discover_statement(devsym__discoverer *self, const devsym__site *site,
+                                               uint64_t field, const devsym__extent *extent) {
+    devsym__trace *trace = &self->trace;
+    DEVSYM__TRY(devsym__begin_edge(trace, site, extent));
+    const devsym__statement *statement = devsym__latest_statement(trace);
+    const devsym__range field_range = devsym__field_range(statement, field);
+    if (devsym__holds(&trace->holder, field_range) || find_holder(self, field_range)) {
+        devsym__set_holder(trace, field);
+    } else {
+        DEVSYM__TRY(note_stray(self, field));
+    }
+    devsym__counts counts;
+    DEVSYM__TRY(devsym__read_counts(trace, extent, &counts));
+    const devsym__discovery *discovery = self->findings->discovery;
+    if (discovery->inspect) {
+        DEVSYM__TRY(discovery->inspect(discovery->inspect_argument, trace, field, &counts));
+    }
+    if (!statement->is_plain) {
+        return discover_any(self, field, extent, counts);
+    }
+    const uint64_t pointer = counts.count ? devsym__load_address(field) : 0;
+    if (!pointer) {
+        return counts.count && statement->kind != DEVSYM__KIND_CHILD
+                   ? devsym__refuse_null(trace, &counts)
+                   : DEVSYM_OK;
+    }
+    return add_target(self, pointer, &counts, extent, true);
+}
+
+static int record(devsym__tracer *tracer, const devsym__site *site, const void *field,
+                  const devsym__extent *extent) {
+    devsym__discoverer *self = (devsym__discoverer *)tracer;
+    return devsym__end_edge(&self->trace, discover_statement(self, site, (uint64_t)field, extent));
+}
+
+static devsym_status start(devsym__trace *trace) {
+    devsym__discoverer *self = (devsym__discoverer *)trace;
+    devsym__findings *findings = self->findings;
+    while (findings->strays.count > 0 &&
+           findings->strays.items[findings->strays.count - 1].graph == self->number) {
+        findings->strays.count--;
+    }
+    self->previous_holder = (devsym__holder){0};
+    trace->run_batch = trace->options->is_parallel && !findings->discovery->inspect
+                           ? devsym__discover_in_parallel
+                           : NULL;
+    trace->graph.block_flags = DEVSYM__ROOT_FLAGS;
+    const devsym_type *type = trace->root->type;
+    return DEVSYM__PUSH(&trace->graph.blocks,
+                        (devsym__block){trace->root->address, type->size_bytes,
+                                        (unsigned)__builtin_ctzll(type->alignment), DEVSYM__ROOT_FLAGS});
+}
+
+static devsym_status trace_roots(devsym__findings *findings) {
+    devsym__discovery *discovery = findings->discovery;
+    devsym__discoverer self = {.trace = {.options = discovery->options,
+                                         .record = record,
+                                         .start = start,
+                                         .refusal = DEVSYM_ERROR_DESCRIPTION},
+                               .findings = findings};
+    devsym_status status = DEVSYM_OK;
+    for (; self.number < discovery->count && status == DEVSYM_OK; self.number++) {
+        status = devsym__trace_run(&self.trace, &discovery->roots[self.number]);
+        self.trace.earlier_edge_count += self.trace.graph.edges.count;
+        if (status == DEVSYM_OK) {
+            status = devsym__graph_take(&self.trace.graph, &discovery->graphs[self.number]);
+        }
+    }
+    findings->has_views = self.has_views;
+    for (size_t i = 0; self.chunks && i < DEVSYM__MAX_CHUNKS; i++) {
+        devsym__trace_destroy(&self.chunks[i].trace);
+    }
+    free(self.chunks);
+    devsym__trace_destroy(&self.trace);
+    return status;
+}
+
+static devsym_status discover(devsym__findings *findings) {
+    devsym__discovery *discovery = findings->discovery;
+    DEVSYM__TRY(trace_roots(findings));
+    bool needs_merge = findings->has_views || findings->strays.count > 0;
+    DEVSYM__TRY(needs_merge ? DEVSYM_OK : devsym__may_overlap(discovery, &needs_merge));
+    DEVSYM__TRY(needs_merge ? devsym__merge_blocks(findings) : DEVSYM_OK);
+    for (size_t i = 0; i < discovery->count; i++) {
+        DEVSYM__TRY(devsym__order_fields(discovery->graphs[i], discovery->options->workers));
+    }
+    return DEVSYM_OK;
+}
+
+devsym_status devsym__discover(devsym__discovery *discovery) {
+    discovery->graphs = devsym__allocate_zeroed(discovery->count, sizeof *discovery->graphs);
+    if (!discovery->graphs) {
+        return DEVSYM_ERROR_NO_MEMORY;
+    }
+    devsym__findings findings = {.discovery = discovery};
+    const devsym_status status = discover(&findings);
+    devsym__discard(findings.roots.items);
+    free(findings.strays.items);
+    return status;
+}
+
+void devsym__discovery_destroy(devsym__discovery *discovery) {
+    for (size_t i = 0; discovery->graphs && i < discovery->count; i++) {
+        devsym__graph_destroy(discovery->graphs[i]);
+    }
+    devsym__discard(discovery->graphs);
+    free(discovery->aliases.items);
+}

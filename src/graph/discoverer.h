@@ -1,0 +1,62 @@
+/* What the steps of discovery share. Until the merge, a graph has a block for each pointer that its
+ * trace followed, so blocks may overlap, and views and some fields have no block yet. */
+#ifndef DEVSYM_GRAPH_DISCOVERER_H
+#define DEVSYM_GRAPH_DISCOVERER_H
+
+#include "graph/discover.h"
+
+typedef struct {
+    uint64_t start, end;
+    uint64_t furthest_end; /* of this root and all that sort before it; roots may overlap */
+    uint64_t root;
+} devsym__root_range;
+
+typedef DEVSYM__VECTOR(devsym__root_range) devsym__root_ranges;
+
+/* Sorts the ranges, and sets their `furthest_end`. */
+devsym_status devsym__sort_roots(devsym__root_ranges *roots);
+
+/* A root that overlaps the range: `own` if it holds all of it, else any that does, else any. */
+const devsym__root_range *devsym__root_at(const devsym__root_ranges *roots, size_t own,
+                                          devsym__range range);
+
+/* An edge whose field lies in no block that was close at hand. */
+typedef struct {
+    uint64_t address;
+    uint32_t graph, edge;
+} devsym__stray;
+
+typedef struct {
+    devsym__discovery *discovery;
+    devsym__root_ranges roots; /* empty until a trace of several symbols follows a pointer */
+    DEVSYM__VECTOR(devsym__stray) strays; /* in order of graph and edge */
+    bool has_views;                       /* that are not NULL */
+} devsym__findings;
+
+typedef struct devsym__discoverer {
+    devsym__trace trace; /* first, so that a statement's tracer is the discoverer */
+    devsym__findings *findings;
+    uint32_t number; /* of the root */
+    devsym__holder previous_holder;
+    bool has_views;
+
+    /* A worker's discoverer records a chunk of the visits of `whole`. Its blocks are numbered from
+     * `first_block` on, as if they were the next in that graph. Otherwise NULL and 0. */
+    devsym__graph *whole;
+    uint32_t first_block;
+    struct devsym__discoverer *chunks; /* the workers' discoverers, once there are any; owned */
+} devsym__discoverer;
+
+/* A worker's result for a statement that only the calling thread may record. */
+#define DEVSYM__NOT_IN_PARALLEL DEVSYM_ERROR_CANCELLED
+
+/* A trace's `run_batch`. */
+devsym_status devsym__discover_in_parallel(devsym__trace *trace, size_t *next);
+
+/* Never false if two blocks of the call overlap, and seldom true otherwise. */
+devsym_status devsym__may_overlap(const devsym__discovery *discovery, bool *may_overlap);
+
+/* Makes one block of ranges that overlap, and gives each view a target and each stray a holder. */
+devsym_status devsym__merge_blocks(devsym__findings *findings);
+
+#endif

@@ -1,0 +1,343 @@
+/* The comparison of statements with edges, on one thread or on the workers. */
+#include "graph/replay.h"
+
+#include "base/bytes.h"
+#include "base/chunks.h"
+#include "graph/lookup.h"
+
+enum {
+    VISITS_AHEAD = 16,
+    PREFETCH_BYTES = 1024
+};
+
+typedef struct {
+    devsym__tracer tracer; /* first, so that a statement's tracer is the player */
+    const devsym__edge *next, *end; /* `end` is where the current visit's edges stop */
+    bool has_stopped;
+    const devsym__block *blocks;
+    const devsym__statement *statements;
+    uint64_t base;
+    const uint64_t *offsets; /* NULL on the host */
+
+    const devsym__replay *replay;
+    const devsym__graph *graph;
+    const devsym__edge *limit;
+    size_t visit, visit_end; /* the visits that are left to play */
+    /* If the graph passes contexts: one for each visit, and the visit whose edge comes next. */
+    const void **contexts;
+    size_t next_queued;
+    devsym__range range; /* of an object's replay, else empty */
+} player;
+
+static inline uint64_t address_of(const player *self, uint32_t block, bool is_copy) {
+    return is_copy ? self->base + self->offsets[block] : self->blocks[block].host;
+}
+
+static bool counts_match(const player *self, const devsym__edge *edge, const devsym__field *field,
+                         uint64_t address, const devsym__extent *extent) {
+    const devsym__statement *statement = field->statement;
+    if (statement->kind == DEVSYM__KIND_STRING) {
+        const char *text = (const char *)devsym__load_address(address);
+        return !devsym__has_target(field) ||
+               strnlen(text, field->used_bytes) == field->used_bytes - 1;
+    }
+    if (!devsym__is_counted(statement) && statement->kind != DEVSYM__KIND_FLEXIBLE) {
+        return true;
+    }
+    const int64_t capacity =
+        extent->options & DEVSYM__OPTION_CAPACITY ? extent->capacity : extent->count;
+    if (edge->has_detail) {
+        const devsym__detail *detail = &self->graph->details.items[edge->target];
+        return detail->count == extent->count && detail->first == extent->first &&
+               detail->capacity == capacity;
+    }
+    uint64_t size_bytes;
+    return !__builtin_mul_overflow(extent->count, statement->element_bytes, &size_bytes) &&
+           size_bytes == field->used_bytes && (size_bytes > 0 || extent->count == 0) &&
+           extent->first == 0 && capacity == extent->count;
+}
+
+static void play_member(player *self, const devsym__edge *edge, uint64_t address,
+                        const void *context) {
+    const devsym__statement *statement = &self->statements[edge->statement];
+    if (self->range.size_bytes > 0 && (address >= devsym__end_of(self->range) ||
+                                       address + statement->element_bytes <= self->range.start)) {
+        self->next += devsym__min(edge->target, (size_t)(self->end - self->next));
+        return;
+    }
+    const void *outer_context = self->tracer.context;
+    self->tracer.context = context;
+    statement->type->describe(&self->tracer, (void *)address);
+    self->tracer.context = outer_context;
+}
+
+/* For the statements that need more than a comparison of two words. */
+__attribute__((noinline)) static int play_in_full(player *self, uint64_t address,
+                                                  const devsym__extent *extent) {
+    const devsym__graph *graph = self->graph;
+    const devsym__edge *edge = self->next;
+    const size_t index = (size_t)(edge - graph->edges.items);
+    const devsym__field field = devsym__field_at(graph, index);
+    const uint64_t pointer = devsym__has_target(&field) ? self->blocks[field.target].host : 0;
+    if ((!self->offsets && devsym__has_value(&field) &&
+         devsym__load_address(address) != pointer + field.pointer) ||
+        !counts_match(self, edge, &field, address, extent)) {
+        return self->has_stopped = true;
+    }
+    self->next++;
+    const void *context =
+        extent->options & DEVSYM__OPTION_CONTEXT ? extent->context : self->tracer.context;
+    if (self->contexts && self->next_queued < graph->visits.count &&
+        graph->visits.items[self->next_queued].edge == index) {
+        self->contexts[self->next_queued++] = context;
+    }
+    if (field.statement->kind == DEVSYM__KIND_MEMBER) {
+        play_member(self, edge, address, context);
+    }
+    return self->has_stopped;
+}
+
+static inline __attribute__((always_inline)) int play(player *self, const devsym__site *site,
+                                                      uint64_t address,
+                                                      const devsym__extent *extent, bool is_copy) {
+    if (self->has_stopped || self->next == self->end) {
+        return self->has_stopped = true;
+    }
+    const devsym__edge edge = *self->next;
+    const devsym__statement *statement = &self->statements[edge.statement];
+    __builtin_prefetch((const char *)self->next + PREFETCH_BYTES);
+    if (statement->site != site || statement->options != extent->options ||
+        address != address_of(self, edge.holder, is_copy) + edge.offset) {
+        return self->has_stopped = true;
+    }
+    if (!statement->is_plain || edge.has_detail || self->contexts) {
+        return play_in_full(self, address, extent);
+    }
+    bool matches;
+    if (edge.target == DEVSYM__NO_BLOCK) {
+        matches = statement->kind != DEVSYM__KIND_CHILD ? extent->count == 0
+                                                        : is_copy || !devsym__load_address(address);
+    } else {
+        const devsym__block *target = &self->blocks[edge.target];
+        uint64_t size_bytes;
+        __builtin_prefetch((const char *)target + PREFETCH_BYTES);
+        matches = !__builtin_mul_overflow(extent->count, statement->element_bytes, &size_bytes) &&
+                  size_bytes == target->size_bytes &&
+                  (is_copy || devsym__load_address(address) == target->host);
+    }
+    if (!matches) {
+        return self->has_stopped = true;
+    }
+    self->next++;
+    return 0;
+}
+
+static int play_host(devsym__tracer *tracer, const devsym__site *site, const void *field,
+                     const devsym__extent *extent) {
+    return play((player *)tracer, site, (uint64_t)field, extent, false);
+}
+
+static int play_copy(devsym__tracer *tracer, const devsym__site *site, const void *field,
+                     const devsym__extent *extent) {
+    __builtin_prefetch((const char *)field + PREFETCH_BYTES / 2);
+    return play((player *)tracer, site, (uint64_t)field, extent, true);
+}
+
+static inline const devsym__edge *first_edge_of(const devsym__graph *graph, size_t visit) {
+    return graph->edges.items + (visit < graph->visits.count ? graph->visits.items[visit].first_edge
+                                                             : graph->live_edge_count);
+}
+
+/* Describes objects whose edges must be exactly those before `end`. */
+static inline void play_objects(player *self, const devsym_type *type, devsym__range objects,
+                                const devsym__edge *end) {
+    self->end = end < self->limit ? end : self->limit;
+    /* With a limit, elements that run no statements must not cost time either. */
+    const size_t enough = self->replay->enough_edges;
+    const uint64_t size_bytes =
+        enough ? devsym__min(objects.size_bytes, (enough + 1) * type->size_bytes)
+               : objects.size_bytes;
+    for (uint64_t at = 0; at < size_bytes && !self->has_stopped; at += type->size_bytes) {
+        type->describe(&self->tracer, (void *)(objects.start + at));
+    }
+    if (!self->has_stopped && size_bytes < objects.size_bytes) {
+        self->next = self->end;
+    }
+    self->has_stopped |= self->next != end;
+}
+
+static devsym_status play_root(void *argument) {
+    player *self = argument;
+    const devsym_type *type = self->replay->root->type;
+    play_objects(self, type, (devsym__range){address_of(self, 0, self->offsets), type->size_bytes},
+                 first_edge_of(self->graph, 0));
+    return DEVSYM_OK;
+}
+
+/* Whether enough visits from here on are known to be reached for the workers to take them. */
+static inline bool starts_batch(const player *self) {
+    const devsym__graph *graph = self->graph;
+    const size_t last = self->visit + devsym__tunable.min_parallel_items - 1;
+    return last < graph->visits.count &&
+           graph->visits.items[last].edge < graph->visits.items[self->visit].first_edge;
+}
+
+static inline void play_visit(player *self) {
+    const devsym__graph *graph = self->graph;
+    const size_t visit = self->visit++;
+    if (!self->offsets && visit + VISITS_AHEAD < graph->visits.count) {
+        const devsym__edge later =
+            graph->edges.items[graph->visits.items[visit + VISITS_AHEAD].edge];
+        if (!later.has_detail) {
+            __builtin_prefetch((const void *)self->blocks[later.target].host);
+        }
+    }
+    const devsym__field field = devsym__field_at(graph, graph->visits.items[visit].edge);
+    if (self->contexts) {
+        self->tracer.context = self->contexts[visit];
+    }
+    const uint64_t start = address_of(self, field.target, self->offsets) + field.start;
+    play_objects(self, field.statement->type, (devsym__range){start, field.used_bytes},
+                 first_edge_of(graph, visit + 1));
+}
+
+static devsym_status play_chunk_visits(void *argument) {
+    player *self = argument;
+    while (self->visit < self->visit_end && !self->has_stopped) {
+        play_visit(self);
+    }
+    return DEVSYM_OK;
+}
+
+static devsym_status play_until_batch(void *argument) {
+    player *self = argument;
+    const bool is_parallel = self->replay->options->is_parallel && !self->replay->enough_edges;
+    while (self->visit < self->visit_end && !self->has_stopped &&
+           !(is_parallel && starts_batch(self))) {
+        play_visit(self);
+    }
+    return DEVSYM_OK;
+}
+
+/* How many visits come from edges before `edge`. */
+static size_t visits_queued_before(const devsym__graph *graph, const devsym__edge *edge) {
+    size_t low = 0;
+    for (size_t high = graph->visits.count; low < high;) {
+        const size_t middle = low + (high - low) / 2;
+        if (graph->edges.items + graph->visits.items[middle].edge < edge) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
+}
+
+static devsym__trap *trap_of(const player *self) {
+    return self->replay->copy ? self->replay->copy->trap : NULL;
+}
+
+typedef struct {
+    const player *whole;
+    const devsym__edge *differences[DEVSYM__MAX_CHUNKS];
+    devsym_status statuses[DEVSYM__MAX_CHUNKS];
+} batch;
+
+static void play_chunk(void *argument, devsym__chunk chunk) {
+    batch *self = argument;
+    player part = *self->whole;
+    part.visit_end = part.visit + chunk.end;
+    part.visit += chunk.begin;
+    part.next = first_edge_of(part.graph, part.visit);
+    part.next_queued = visits_queued_before(part.graph, part.next);
+    self->statuses[chunk.number] = devsym__run_trapped(trap_of(&part), play_chunk_visits, &part);
+    self->differences[chunk.number] = part.has_stopped ? part.next : NULL;
+}
+
+static devsym_status play_batch(player *self) {
+    const size_t visit_count = visits_queued_before(self->graph, self->next) - self->visit;
+    batch work = {.whole = self};
+    devsym__for_chunks(self->replay->options->workers, visit_count, play_chunk, &work);
+    for (size_t i = 0; i < devsym__chunk_count(visit_count); i++) {
+        DEVSYM__TRY(work.statuses[i]);
+        if (work.differences[i]) {
+            self->next = work.differences[i];
+            self->has_stopped = true;
+            return DEVSYM_OK;
+        }
+    }
+    self->visit += visit_count;
+    self->next = first_edge_of(self->graph, self->visit);
+    self->next_queued = visits_queued_before(self->graph, self->next);
+    return DEVSYM_OK;
+}
+
+static inline player make_player(const devsym__replay *replay) {
+    const devsym__graph *graph = replay->graph;
+    const devsym__copy *copy = replay->copy;
+    return (player){.tracer = {copy ? play_copy : play_host, replay->root->context},
+                    .next = graph->edges.items,
+                    .blocks = graph->blocks.items,
+                    .statements = graph->statements.items,
+                    .base = copy ? copy->base : 0,
+                    .offsets = copy ? copy->offsets : NULL,
+                    .replay = replay,
+                    .graph = graph,
+                    .limit = graph->edges.items + graph->live_edge_count,
+                    .visit_end = graph->visits.count};
+}
+
+devsym_status devsym__run_replay(const devsym__replay *replay, uint32_t *difference) {
+    const devsym__graph *graph = replay->graph;
+    player self = make_player(replay);
+    const bool is_limited = replay->enough_edges && replay->enough_edges < graph->live_edge_count;
+    size_t context_count = graph->visits.count;
+    if (is_limited) {
+        self.limit = graph->edges.items + replay->enough_edges;
+        self.visit_end = context_count = visits_queued_before(graph, self.limit);
+    }
+    if (graph->passes_context) {
+        self.contexts = devsym__allocate(context_count, sizeof *self.contexts);
+        if (!self.contexts) {
+            return DEVSYM_ERROR_NO_MEMORY;
+        }
+    }
+    devsym_status status = devsym__run_trapped(trap_of(&self), play_root, &self);
+    while (status == DEVSYM_OK && self.visit < self.visit_end && !self.has_stopped) {
+        status = devsym__run_trapped(trap_of(&self), play_until_batch, &self);
+        if (status == DEVSYM_OK && self.visit < self.visit_end && !self.has_stopped) {
+            status = play_batch(&self);
+        }
+    }
+    if (self.contexts) {
+        devsym__discard((void *)self.contexts);
+    }
+    *difference = !self.has_stopped || (is_limited && self.next >= self.limit)
+                      ? DEVSYM__NO_EDGE
+                      : (uint32_t)(self.next - graph->edges.items);
+    return status;
+}
+
+/* An object's edges follow each other, so only the first must be searched for. */
+static int play_first(devsym__tracer *tracer, const devsym__site *site, const void *field,
+                      const devsym__extent *extent) {
+    player *self = (player *)tracer;
+    const uint32_t edge = devsym__find_edge(self->graph, site, (uint64_t)field);
+    if (edge == DEVSYM__NO_EDGE) {
+        return self->has_stopped = true;
+    }
+    self->next = self->graph->edges.items + edge;
+    const size_t left = (size_t)(self->limit - self->next), enough = self->replay->enough_edges;
+    self->end = self->next + (enough ? devsym__min(left, enough) : left);
+    self->tracer.visit = play_host;
+    return play_host(tracer, site, field, extent);
+}
+
+bool devsym__object_matches(const devsym__replay *replay, const devsym_type *type,
+                            uint64_t address, devsym__range range) {
+    player self = make_player(replay);
+    self.tracer.visit = play_first;
+    self.range = range;
+    type->describe(&self.tracer, (void *)address);
+    return !self.has_stopped || (self.next == self.end && self.end < self.limit);
+}

@@ -1,0 +1,173 @@
+/* Turns segments into copies and launches of the move kernel. */
+#include "transport/batch.h"
+
+enum {
+    WARP_THREADS = 32
+};
+
+devsym__batch devsym__batch_of(const devsym__segments *segments, uint64_t start, uint64_t end,
+                               uint64_t base, devsym__way way) {
+    const size_t first = DEVSYM__FLOOR(segments, start);
+    return (devsym__batch){.segments = segments->items + first,
+                           .count = DEVSYM__RANK(segments, end - 1) - first,
+                           .start = start,
+                           .end = end,
+                           .base = base,
+                           .way = way};
+}
+
+devsym__batch devsym__device_batch(const devsym__segments *segments, uint64_t base,
+                                   devsym__way way) {
+    return (devsym__batch){.segments = segments->items,
+                           .count = segments->count,
+                           .end = UINT64_MAX,
+                           .base = base,
+                           .is_on_device = true,
+                           .way = way};
+}
+
+/* The part of segment `index` that is in the window. It may be empty. */
+static inline devsym__move move_of(const devsym__batch *batch, size_t index) {
+    const devsym__segment *segment = &batch->segments[index];
+    const uint64_t start = devsym__max(segment->offset, batch->start);
+    const uint64_t end = devsym__min(segment->offset + segment->size_bytes, batch->end);
+    const uint64_t device = segment->device + (start - segment->offset);
+    const uint64_t image = batch->base + start, size_bytes = end > start ? end - start : 0;
+    return batch->way == DEVSYM__UP ? (devsym__move){device, image, size_bytes}
+                                        : (devsym__move){image, device, size_bytes};
+}
+
+static inline bool suits_kernel(const devsym__batch *batch, size_t index, uint64_t size_bytes) {
+    return size_bytes > 0 && size_bytes < DEVSYM__MIN_LONE_COPY_BYTES && !batch->segments[index].variable;
+}
+
+typedef struct {
+    size_t moves; /* the kernel's; 0 if copies do as well */
+    bool has_copies;
+    uint64_t size_bytes;
+} tally;
+
+static tally count_moves(const devsym__transport *transport, const devsym__batch *batch) {
+    tally sum = {0, false, 0};
+    size_t segments = 0;
+    for (size_t i = 0; i < batch->count; i++) {
+        const uint64_t size_bytes = move_of(batch, i).size_bytes;
+        sum.size_bytes += size_bytes;
+        if (suits_kernel(batch, i, size_bytes)) {
+            segments++;
+            sum.moves += (size_bytes + DEVSYM__MOVE_MAX_BYTES - 1) / DEVSYM__MOVE_MAX_BYTES;
+        } else {
+            sum.has_copies = true;
+        }
+    }
+    return transport->uses_kernel && segments > 1 ? sum : (tally){0, true, sum.size_bytes};
+}
+
+size_t devsym__table_size(const devsym__transport *transport, const devsym__batch *batch) {
+    const size_t moves = count_moves(transport, batch).moves;
+    return moves > DEVSYM__MOVES_INLINE ? moves : 0;
+}
+
+typedef struct {
+    size_t segment;
+    uint64_t done_bytes; /* of that segment */
+} cursor;
+
+/* There must be `count` moves left. */
+static void write_moves(const devsym__batch *given, cursor *from, devsym__move *moves,
+                        size_t count) {
+    /* Copies, which the stores to `moves` cannot alias. */
+    const devsym__batch own_batch = *given, *const batch = &own_batch;
+    cursor own_cursor = *from, *const at = &own_cursor;
+    while (count > 0) {
+        const devsym__move whole = move_of(batch, at->segment);
+        const uint64_t done = at->done_bytes;
+        if (suits_kernel(batch, at->segment, whole.size_bytes)) {
+            const uint64_t size_bytes =
+                devsym__min(whole.size_bytes - done, DEVSYM__MOVE_MAX_BYTES);
+            *moves++ =
+                (devsym__move){whole.to + done, whole.from ? whole.from + done : 0, size_bytes};
+            count--;
+            if (done + size_bytes < whole.size_bytes) {
+                at->done_bytes += size_bytes;
+                continue;
+            }
+        }
+        *at = (cursor){at->segment + 1, 0};
+    }
+    *from = own_cursor;
+}
+
+void devsym__write_table(const devsym__batch *batch, devsym__move *table, size_t table_size) {
+    write_moves(batch, &(cursor){0, 0}, table, table_size);
+}
+
+static devsym_status launch(devsym__transport *transport, const devsym__move_arguments *arguments,
+                            devsym_stream stream) {
+    const uint64_t moves_per_block = DEVSYM__MOVE_THREADS / WARP_THREADS;
+    const uint64_t blocks = (arguments->count + moves_per_block - 1) / moves_per_block;
+    return devsym__device_launch(transport->device, &devsym__move_kernel, (unsigned)blocks,
+                                 DEVSYM__MOVE_THREADS, arguments, stream);
+}
+
+static devsym_status launch_moves(devsym__transport *transport, const devsym__batch *batch, size_t count,
+                                  devsym_stream stream) {
+    devsym__move_arguments arguments = {.table = (const devsym__move *)batch->table,
+                                        .count = count};
+    cursor at = {0, 0};
+    if (batch->table) {
+        return launch(transport, &arguments, stream);
+    }
+    if (count <= DEVSYM__MOVES_INLINE) {
+        write_moves(batch, &at, arguments.moves, count);
+        return launch(transport, &arguments, stream);
+    }
+    devsym__staging *staging = &transport->staging;
+    for (; count > 0; count -= arguments.count) {
+        arguments.count = devsym__min(count, staging->table_size);
+        if (arguments.count > staging->table_size - staging->table_used) {
+            DEVSYM__TRY(devsym__transport_wait(transport, stream));
+        }
+        devsym__move *table = staging->table + staging->table_used;
+        write_moves(batch, &at, table, arguments.count);
+        staging->table_used += arguments.count;
+        arguments.table = table;
+        DEVSYM__TRY(launch(transport, &arguments, stream));
+    }
+    return DEVSYM_OK;
+}
+
+static devsym_status copy(devsym__device *device, const devsym__batch *batch,
+                          const devsym__variable *variable, devsym__move move, devsym_stream stream) {
+    const bool is_up = batch->way == DEVSYM__UP;
+    if (!move.from) {
+        return devsym__device_zero(device, move.to, move.size_bytes, stream);
+    }
+    if (is_up && variable && variable->global->write) {
+        return devsym__device_write_global(device, variable->global, move.to - variable->address,
+                                           move.from, move.size_bytes, stream);
+    }
+    const devsym__direction direction = batch->is_on_device ? DEVSYM__ON_DEVICE
+                                        : is_up         ? DEVSYM__TO_DEVICE
+                                                            : DEVSYM__TO_HOST;
+    return devsym__device_copy(device, direction, move.to, move.from, move.size_bytes, stream);
+}
+
+devsym_status devsym__issue(devsym__transport *transport, const devsym__batch *batch,
+                            devsym_stream stream) {
+    const tally sum = count_moves(transport, batch);
+    if (sum.moves > 0) {
+        DEVSYM__TRY(launch_moves(transport, batch, sum.moves, stream));
+    }
+    for (size_t i = 0; sum.has_copies && i < batch->count; i++) {
+        const devsym__move move = move_of(batch, i);
+        if (move.size_bytes > 0 && !(sum.moves > 0 && suits_kernel(batch, i, move.size_bytes))) {
+            DEVSYM__TRY(copy(transport->device, batch, batch->segments[i].variable, move, stream));
+        }
+    }
+    if (!batch->is_on_device) {
+        *(batch->way == DEVSYM__UP ? &transport->device->uploaded_bytes
+                                       : &transport->device->downloaded_bytes) += sum.size_bytes;
+    }
+    return DEVSYM_OK;
+}

@@ -1,0 +1,37 @@
+/* Pinned host memory: a buffer that data passes through, and a table for the move kernel. Pinning
+ * is slow, so the buffer starts small and grows once a larger one would have paid for itself. */
+#ifndef DEVSYM_TRANSPORT_STAGING_H
+#define DEVSYM_TRANSPORT_STAGING_H
+
+#include "backend/device.h"
+#include "base/index.h"
+#include "kernels/move.h"
+
+#define DEVSYM__MIN_STAGING_BYTES (256 * DEVSYM__KIB)
+#define DEVSYM__DEFAULT_STAGING_BYTES (128 * DEVSYM__MIB)
+
+typedef struct {
+    char *bytes;
+    uint64_t size_bytes;
+    devsym__move *table;
+    size_t table_size, table_used; /* in moves; entries are in use until the next wait */
+    uint64_t cap_bytes, pinned_bytes;
+    uint64_t debt_bytes; /* weighs what a small buffer has cost so far */
+    /* The first holds the table and the last the buffer. Unpinning may wait for running kernels, so
+     * the outgrown ones in between stay until a call that waits anyway. */
+    devsym__index blocks; /* address -> size */
+} devsym__staging;
+
+devsym_status devsym__staging_open(devsym__staging *staging, devsym__device *device,
+                                   uint64_t cap_bytes);
+void devsym__staging_close(devsym__staging *staging, devsym__device *device);
+
+/* Announces a transfer that would go faster with `wanted_bytes` of staging; `debt_bytes` weighs how
+ * much. Staging must be idle. If it cannot grow, transfers go on with what there is. */
+void devsym__staging_expect(devsym__staging *staging, devsym__device *device, uint64_t wanted_bytes,
+                            uint64_t debt_bytes);
+
+/* May wait for running kernels. */
+void devsym__staging_free_outgrown(devsym__staging *staging, devsym__device *device);
+
+#endif
