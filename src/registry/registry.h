@@ -11,7 +11,7 @@
 #define DEVSYM_REGISTRY_REGISTRY_H
 
 #include "base/hash.h"
-#include "transfer/transfer.h"
+#include "sync/sync.h"
 
 enum {
     DEVSYM__MAX_NAME_BYTES = 255,
@@ -26,8 +26,6 @@ typedef struct devsym__named {
     char name[];
 } devsym__named;
 
-typedef DEVSYM__VECTOR(devsym__symbol *) devsym__symbol_vector;
-
 struct devsym_registry {
     pthread_mutex_t lock;
     devsym__engine engine;
@@ -39,8 +37,9 @@ struct devsym_registry {
      */
     void *operations;
     void (*close_operations)(devsym_registry *);
+    const struct devsym__monitor_hooks *hooks;
     struct devsym__monitor *monitor; /* NULL unless diagnostics are on */
-    /* The store, the device and the lock outlive a close until the last exported tensor is gone. */
+    /* The pool, the device and the lock outlive a close until the last exported tensor is gone. */
     size_t export_count;
     bool is_closed;
 };
