@@ -1,5 +1,5 @@
 /* An adopted symbol has a host struct and a description of the library's own, in which `data` is
- * foreign. Its binding reaches a payload that stands for the owner's memory, so the owner gets that
+ * foreign. Its mapping holds a record that stands for the owner's memory, so the owner gets that
  * back exactly when devsym would have freed memory of its own. */
 #include "interop/tensor.h"
 #include "registry/globals.h"
@@ -52,20 +52,17 @@ static devsym_status create_payload(const devsym__backend *backend, const offer 
         DEVSYM__TRY(check_address(backend, range.start));
         DEVSYM__TRY(check_address(backend, range.start + range.size_bytes - 1));
     }
-    devsym__payload_set *set = devsym__payload_set_create(1);
-    if (!set) {
+    /* Like scratch, it has no host memory, and so no transfer touches it. */
+    const unsigned alignment_bits =
+        (unsigned)__builtin_ctzll(offered->elements.type->element_bytes);
+    *payload = devsym__payload_create(
+        (devsym__block){0, range.size_bytes, alignment_bits, DEVSYM__BLOCK_SCRATCH});
+    if (!*payload) {
         return DEVSYM_ERROR_NO_MEMORY;
     }
-    /* Like scratch, it has no host memory, and so no transfer touches it. */
-    set->payloads[0] =
-        (devsym__payload){.device = range.start,
-                          .size_bytes = range.size_bytes,
-                          .set = set,
-                          .references = 1,
-                          .alignment = (uint16_t)offered->elements.type->element_bytes,
-                          .flags = DEVSYM__PAYLOAD_SCRATCH | DEVSYM__PAYLOAD_ADOPTED |
-                                   (offered->is_read_only ? DEVSYM__PAYLOAD_READ_ONLY : 0)};
-    *payload = set->payloads;
+    (*payload)->place.device = range.start;
+    (*payload)->is_adopted = true;
+    (*payload)->is_read_only = offered->is_read_only;
     return DEVSYM_OK;
 }
 
@@ -77,9 +74,9 @@ static devsym_status send_struct(devsym__engine *engine, devsym__symbol *symbol,
     devsym__payload *const previous_payload = symbol->adopted;
     own->host = devsym__struct_of(&offered->elements);
     symbol->adopted = payload;
-    /* The shape is the same, but the binding must be made anew to reach the new payload. */
-    if (symbol->binding.id) {
-        devsym__binding_touch(&engine->store, &symbol->binding);
+    /* The shape is the same, but a new mapping must take the new record. */
+    if (symbol->mapping.id) {
+        devsym__mapping_touch(&engine->pool, &symbol->mapping);
     }
     const devsym_status status = devsym__upload(engine, (devsym__symbols){&symbol, 1},
                                                 (devsym__timing){stream != NULL, stream});
@@ -136,7 +133,7 @@ static devsym_status adopt_again(devsym__engine *engine, devsym__symbol *symbol,
 static devsym_status adopt(devsym_registry *registry, const char *name, const devsym_type *type,
                            const offer *offered, devsym_stream stream) {
     devsym__engine *engine = &registry->engine;
-    DEVSYM__TRY(devsym__refuse_capture(engine, stream));
+    DEVSYM__TRY(devsym__refuse_capture(&engine->transport, stream));
     devsym__payload *payload = NULL;
     DEVSYM__TRY(create_payload(engine->device.backend, offered, &payload));
     devsym__symbol *symbol = devsym__look_up(registry, name);
@@ -144,10 +141,10 @@ static devsym_status adopt(devsym_registry *registry, const char *name, const de
                                      ? adopt_again(engine, symbol, offered, payload, stream)
                                      : adopt_first(registry, name, type, offered, payload, stream);
     if (status == DEVSYM_OK) {
-        payload->set->give_back = offered->release;
-        payload->set->owner = offered->owner;
+        payload->give_back = offered->release;
+        payload->owner = offered->owner;
     }
-    devsym__drop_payload(&engine->store, payload);
+    devsym__drop_payload(&engine->pool, payload);
     return status;
 }
 

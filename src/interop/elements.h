@@ -2,8 +2,8 @@
 #ifndef DEVSYM_INTEROP_ELEMENTS_H
 #define DEVSYM_INTEROP_ELEMENTS_H
 
+#include "base/ranges.h"
 #include "ops/array_types.h"
-#include "store/slabs.h"
 
 typedef struct {
     const devsym__array_type *type;

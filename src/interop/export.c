@@ -2,7 +2,7 @@
  * give that back. */
 #include "interop/tensor.h"
 #include "registry/monitor.h"
-#include "transfer/pipe.h"
+#include "transport/pipe.h"
 
 #include <devsym/interop.h>
 
@@ -28,10 +28,10 @@ static void delete_exported(exported *self) {
         }
         devsym__hold_cause(false);
         self->payload->exports--;
-        devsym__drop_payload(&engine->store, self->payload);
+        devsym__drop_payload(&engine->pool, self->payload);
         self->registry->export_count--;
-        devsym__slabs_shrink(&engine->store.slabs,
-                             self->registry->is_closed ? 0 : DEVSYM__SPARE_SLAB_BYTES);
+        devsym__slabs_shrink(&engine->pool.slabs,
+                             self->registry->is_closed ? 0 : DEVSYM__MAX_SPARE_SLAB_BYTES);
         devsym__leave_for_good(&call);
     }
     free(self);
@@ -49,7 +49,7 @@ static void delete_legacy(struct DLManagedTensor *tensor) {
 static devsym_status find_when_ready(devsym_registry *registry, const char *name,
                                      devsym_stream stream, devsym__symbol **symbol) {
     devsym__engine *engine = &registry->engine;
-    DEVSYM__TRY(devsym__refuse_capture(engine, stream));
+    DEVSYM__TRY(devsym__refuse_capture(&engine->transport, stream));
     DEVSYM__TRY(devsym__reach_stream_end(registry, stream));
     DEVSYM__TRY(devsym__find(registry, name, symbol));
     DEVSYM__TRY(devsym__check_state(*symbol, true));
@@ -62,10 +62,11 @@ static devsym_status read_elements(devsym__engine *engine, const devsym__symbol 
     const devsym__array_type *type = NULL;
     DEVSYM__TRY(devsym__require_array_type(symbol->type, &type));
     devsym__array_struct value;
-    devsym__pair whole = {0, symbol->type->size_bytes};
-    devsym__segment segment = devsym__segment_of(symbol->root, 0, 0, whole.value);
-    const devsym__index windows = devsym__one_range(&whole);
-    DEVSYM__TRY(devsym__pipe_image(engine, DEVSYM__DOWN,
+    devsym__range whole = {0, symbol->type->size_bytes};
+    devsym__segment segment = {.device = symbol->root->place.device,
+                               .size_bytes = whole.size_bytes};
+    const devsym__ranges windows = devsym__one_range(&whole);
+    DEVSYM__TRY(devsym__pipe_image(&engine->transport, DEVSYM__DOWN,
                                    (devsym__route){&(devsym__segments){&segment, 1, 1}, stream},
                                    &windows, &value));
     *elements = devsym__elements_of(type, &value);
@@ -76,20 +77,32 @@ static devsym_status read_elements(devsym__engine *engine, const devsym__symbol 
     return DEVSYM_OK;
 }
 
-static devsym_status find_payload(const devsym__symbol *symbol, devsym__range range,
+static bool holds(devsym__range outer, devsym__range inner) {
+    return inner.size_bytes <= outer.size_bytes &&
+           inner.start - outer.start <= outer.size_bytes - inner.size_bytes;
+}
+
+/* The record of the symbol's memory that holds `range`, which this creates if there is none. */
+static devsym_status find_payload(devsym__pool *pool, devsym__mapping *mapping, devsym__range range,
                                   devsym__payload **found) {
-    for (size_t i = 0; i < symbol->binding.reached_count; i++) {
-        devsym__payload *payload = symbol->binding.reached[i];
-        if (range.size_bytes > payload->size_bytes ||
-            range.start - payload->device > payload->size_bytes - range.size_bytes) {
+    devsym__payload *adopted = mapping->adopted;
+    if (adopted &&
+        holds((devsym__range){adopted->place.device, adopted->block.size_bytes}, range)) {
+        *found = adopted;
+        return DEVSYM_OK;
+    }
+    for (uint32_t block = 1; block < devsym__block_count(mapping->graph); block++) {
+        if (!holds(devsym__device_range(mapping, block), range)) {
             continue;
         }
-        *found = payload;
-        return payload->flags & DEVSYM__PAYLOAD_ROOT
-                   ? DEVSYM__FAIL(DEVSYM_ERROR_STATE,
-                                  "its elements lie inside another symbol's struct, which a tensor "
-                                  "cannot keep; upload it by itself")
-                   : DEVSYM_OK;
+        if (devsym__is_other_root(mapping->graph, block)) {
+            return DEVSYM__FAIL(DEVSYM_ERROR_STATE,
+                                "its elements lie inside another symbol's struct, which a tensor "
+                                "cannot keep; upload it by itself");
+        }
+        DEVSYM__TRY(devsym__share_block(pool, mapping, block));
+        *found = devsym__record_of(mapping, block);
+        return DEVSYM_OK;
     }
     return DEVSYM__FAIL(DEVSYM_ERROR_DEVICE_DATA,
                         "on the device, its `data` and its shape reach outside its memory");
@@ -111,7 +124,9 @@ static devsym_status export_symbol(devsym_registry *registry, const char *name,
                             symbol->type->name);
     }
     DEVSYM__TRY(devsym__range_of(&made.elements, DEVSYM_ERROR_DEVICE_DATA, &range));
-    DEVSYM__TRY(range.size_bytes ? find_payload(symbol, range, &made.payload) : DEVSYM_OK);
+    DEVSYM__TRY(range.size_bytes
+                    ? find_payload(&engine->pool, &symbol->mapping, range, &made.payload)
+                    : DEVSYM_OK);
     DEVSYM__TRY(devsym__check_before(registry, (devsym__symbols){&symbol, 1}, false, true));
     exported *self = devsym__allocate(1, sizeof *self);
     if (!self) {
@@ -122,8 +137,8 @@ static devsym_status export_symbol(devsym_registry *registry, const char *name,
         self->payload->references++;
         self->payload->exports++;
         registry->export_count++;
-        /* The schedule that was kept for the next upload would write over the payload. */
-        devsym__binding_touch(&engine->store, &symbol->binding);
+        /* The plan that was kept for the next upload would write over the payload. */
+        devsym__mapping_touch(&engine->pool, &symbol->mapping);
     } else {
         self->elements.data = 0;
     }

@@ -2,6 +2,7 @@
 #ifndef DEVSYM_INTEROP_TENSOR_H
 #define DEVSYM_INTEROP_TENSOR_H
 
+#include "backend/device.h"
 #include "interop/dlpack_abi.h"
 #include "interop/elements.h"
 

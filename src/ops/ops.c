@@ -14,8 +14,7 @@ typedef struct {
     char names[2][DEVSYM__MAX_NAME_BYTES + 1]; /* the symbols may be released before the wait */
 } queued_op;
 
-static devsym_status deliver(devsym__engine *engine, devsym__pending *pending) {
-    (void)engine;
+static devsym_status deliver(devsym__pending *pending) {
     const queued_op *queued = (const queued_op *)pending;
     char preface[48];
     (void)snprintf(preface, sizeof preface,
@@ -23,23 +22,22 @@ static devsym_status deliver(devsym__engine *engine, devsym__pending *pending) {
     return devsym__answer_request(&queued->request, queued->number_kind, queued->outcome, preface);
 }
 
-static void dispose(devsym__engine *engine, devsym__pending *pending) {
-    (void)engine;
+static void dispose(devsym__pending *pending) {
     const queued_op *queued = (const queued_op *)pending;
     devsym__outcomes_give(queued->pool, queued->outcome);
 }
 
 /* An operation that went well and has no result needs no devsym_wait, and may never get one. */
 static void retire_successes(devsym__engine *engine) {
-    for (devsym__pending *pending = engine->pending; pending; pending = pending->next) {
+    for (devsym__pending *pending = engine->transport.awaited, *next; pending; pending = next) {
+        next = pending->next;
         const queued_op *queued = (const queued_op *)pending;
         if (pending->deliver == deliver && !devsym__op_reduces(queued->request.op) &&
             engine->device.backend->has_happened(pending->done) &&
             queued->outcome->verdict == DEVSYM__OP_DONE) {
-            pending->deliver = NULL;
+            devsym__retire(&engine->transport, pending);
         }
     }
-    devsym__retire_finished(engine);
 }
 
 static devsym_status ensure_spare_slot(devsym__engine *engine, devsym__outcomes *pool) {
@@ -70,7 +68,7 @@ static devsym_status run_now(devsym__engine *engine, devsym__outcomes *pool,
     arguments->outcome = devsym__outcomes_take(pool);
     devsym_status status = launch(engine, arguments, NULL);
     if (status == DEVSYM_OK) {
-        status = devsym__engine_wait(engine, NULL);
+        status = devsym__transport_wait(&engine->transport, NULL);
     }
     if (status == DEVSYM_OK) {
         status = devsym__answer_request(request, arguments->number_kind, arguments->outcome, "");
@@ -83,7 +81,7 @@ static devsym_status run_later(devsym__engine *engine, devsym__outcomes *pool,
                                const devsym__request *request, devsym__op_arguments *arguments,
                                devsym__symbols operands, devsym_stream stream) {
     devsym__pending *pending = NULL;
-    DEVSYM__TRY(devsym__pending_create(engine, sizeof(queued_op), stream, &pending));
+    DEVSYM__TRY(devsym__pending_create(&engine->transport, sizeof(queued_op), stream, &pending));
     pending->deliver = deliver;
     pending->dispose = dispose;
     queued_op *queued = (queued_op *)pending;
@@ -96,9 +94,9 @@ static devsym_status run_later(devsym__engine *engine, devsym__outcomes *pool,
         queued->request.names[i] = queued->names[i];
     }
     const devsym_status status =
-        devsym__pending_queue(engine, pending, operands, launch(engine, arguments, stream));
+        devsym__queue_for(engine, pending, operands, launch(engine, arguments, stream));
     if (status != DEVSYM_OK) {
-        devsym__pending_destroy(engine, pending);
+        devsym__pending_destroy(&engine->transport, pending);
     }
     return status;
 }
@@ -117,7 +115,7 @@ static devsym_status operate(devsym_registry *registry, const devsym__request *r
     }
     devsym__op_arguments arguments;
     DEVSYM__TRY(devsym__encode_request(request, operands, &arguments));
-    DEVSYM__TRY(devsym__refuse_capture(engine, stream));
+    DEVSYM__TRY(devsym__refuse_capture(&engine->transport, stream));
     devsym__outcomes *pool = devsym__outcomes_of(registry);
     if (!pool) {
         return DEVSYM_ERROR_NO_MEMORY;

@@ -46,10 +46,29 @@ static devsym_status encode_number(long double value, const devsym__array_type *
                                type->element_name, value);
 }
 
-static void add_range(devsym__operand *operand, const devsym__payload *payload) {
-    if (payload && operand->range_count < DEVSYM__OPS_MAX_RANGES) {
+static void add_range(devsym__operand *operand, devsym__range range) {
+    if (operand->range_count < DEVSYM__OPS_MAX_RANGES) {
         operand->ranges[operand->range_count++] =
-            (devsym__op_range){payload->device, payload->device + payload->size_bytes};
+            (devsym__op_range){range.start, range.start + range.size_bytes};
+    }
+}
+
+/* The memory that `data` was last known to point into comes first, so it always has a place. */
+static void add_ranges(devsym__operand *operand, const devsym__mapping *mapping) {
+    const devsym__graph *graph = mapping->graph;
+    const uint32_t known =
+        devsym__edge_count(graph) > 0 ? devsym__field_at(graph, 0).target : DEVSYM__NO_BLOCK;
+    if (mapping->adopted) {
+        add_range(operand, (devsym__range){mapping->adopted->place.device,
+                                           mapping->adopted->block.size_bytes});
+    }
+    if (known != DEVSYM__NO_BLOCK) {
+        add_range(operand, devsym__device_range(mapping, known));
+    }
+    for (uint32_t block = 1; block < devsym__block_count(graph); block++) {
+        if (block != known) {
+            add_range(operand, devsym__device_range(mapping, block));
+        }
     }
 }
 
@@ -63,16 +82,9 @@ static devsym_status encode_operand(const devsym__symbol *symbol, devsym__operan
                             "<devsym/array.h> and <devsym/grid.h>",
                             symbol->type->name);
     }
-    operand->root = symbol->root->device;
+    operand->root = symbol->root->place.device;
     operand->is_grid = (*type)->is_grid;
-    /* The payload that `data` was last known to point into comes first, so it always has a place.
-     */
-    const devsym__binding *binding = &symbol->binding;
-    const devsym__payload *known = binding->shape.link_count ? binding->places[0].target : NULL;
-    add_range(operand, known);
-    for (size_t i = 0; i < binding->reached_count; i++) {
-        add_range(operand, binding->reached[i] == known ? NULL : binding->reached[i]);
-    }
+    add_ranges(operand, &symbol->mapping);
     return DEVSYM_OK;
 }
 

@@ -4,7 +4,7 @@
 #define DEVSYM_OPS_REQUEST_H
 
 #include "kernels/ops.h"
-#include "store/symbol.h"
+#include "sync/symbol.h"
 
 typedef struct {
     devsym__op op;

@@ -25,7 +25,7 @@ typedef struct devsym__monitor_hooks {
 } devsym__monitor_hooks;
 
 /* The body of devsym_open, which concludes the error. `hooks` must outlive the registry. */
-devsym_status devsym__open_registry(devsym_registry **opened, const devsym_options *options,
+devsym_status devsym__open_registry(devsym_registry **opened, const devsym_options *given,
                                     const devsym__monitor_hooks *hooks);
 
 /* Starts the profiler's range of a call that has begun, and names the call in the log. The names

@@ -20,16 +20,16 @@ static void bury(devsym__engine *engine, const devsym__symbol_vector *dying) {
     }
 }
 
-static void dispose_release(devsym__engine *engine, devsym__pending *pending) {
+static void dispose_release(devsym__pending *pending) {
     pending_release *release = (pending_release *)pending;
-    bury(engine, &release->dying);
+    bury(pending->owner, &release->dying);
     free(release->dying.items);
 }
 
 devsym_status devsym__wait_for_device(devsym__engine *engine) {
-    DEVSYM__TRY(devsym__refuse_capture(engine, NULL));
+    DEVSYM__TRY(devsym__refuse_capture(&engine->transport, NULL));
     DEVSYM__TRY(engine->device.backend->synchronize());
-    devsym__retire_finished(engine);
+    devsym__retire_finished(&engine->transport);
     return DEVSYM_OK;
 }
 
@@ -50,8 +50,8 @@ static devsym_status release_now(devsym_registry *registry, devsym__symbols symb
     DEVSYM__TRY(devsym__zero_roots(engine, last, NULL));
     drop_references(registry, symbols);
     bury(engine, dying);
-    devsym__slabs_shrink(&engine->store.slabs, DEVSYM__SPARE_SLAB_BYTES);
-    devsym__staging_free_outgrown(&engine->staging, &engine->device);
+    devsym__slabs_shrink(&engine->pool.slabs, DEVSYM__MAX_SPARE_SLAB_BYTES);
+    devsym__staging_free_outgrown(&engine->transport.staging, &engine->device);
     return DEVSYM_OK;
 }
 
@@ -62,15 +62,17 @@ static devsym_status release_later(devsym_registry *registry, devsym__symbols sy
     devsym__pending *pending = NULL;
     DEVSYM__TRY(
         devsym__check_before(registry, (devsym__symbols){dying->items, dying->count}, false, true));
-    DEVSYM__TRY(devsym__pending_create(engine, sizeof(pending_release), stream, &pending));
+    DEVSYM__TRY(
+        devsym__pending_create(&engine->transport, sizeof(pending_release), stream, &pending));
     const devsym_status status =
         devsym__zero_roots(engine, (devsym__symbols){dying->items, dying->count}, pending);
     if (status != DEVSYM_OK) {
-        devsym__pending_destroy(engine, pending);
+        devsym__pending_destroy(&engine->transport, pending);
         return status;
     }
     drop_references(registry, symbols);
     pending->dispose = dispose_release;
+    pending->owner = engine;
     ((pending_release *)pending)->dying = *dying;
     dying->items = NULL;
     return DEVSYM_OK;
@@ -78,7 +80,7 @@ static devsym_status release_later(devsym_registry *registry, devsym__symbols sy
 
 static devsym_status release(devsym_registry *registry, devsym__symbols symbols,
                              devsym__timing timing, devsym__symbol_vector *dying) {
-    DEVSYM__TRY(timing.is_async ? devsym__refuse_capture(&registry->engine, timing.stream)
+    DEVSYM__TRY(timing.is_async ? devsym__refuse_capture(&registry->engine.transport, timing.stream)
                                 : DEVSYM_OK);
     for (size_t i = 0; i < symbols.count; i++) {
         devsym__symbol *symbol = symbols.items[i];
@@ -157,7 +159,7 @@ static devsym_status zero_everything(devsym_registry *registry) {
 devsym_status devsym__release_everything(devsym_registry *registry, bool has_device) {
     const devsym_status status = has_device ? zero_everything(registry) : DEVSYM_OK;
     devsym__hold_cause(true);
-    devsym__drop_pending(&registry->engine);
+    devsym__drop_pending(&registry->engine.transport);
     while (registry->names) {
         devsym__symbol *symbol = &registry->names->symbol;
         devsym__remove_name(registry, symbol);
@@ -169,18 +171,16 @@ devsym_status devsym__release_everything(devsym_registry *registry, bool has_dev
 
 static devsym_status trim(devsym_registry *registry) {
     devsym__engine *engine = &registry->engine;
-    for (const devsym__pending *pending = engine->pending; pending; pending = pending->next) {
-        if (pending->deliver) {
-            return DEVSYM__FAIL(DEVSYM_ERROR_STATE, "a download or an operation is pending; call "
-                                                    "devsym_wait on its stream first");
-        }
+    if (engine->transport.awaited) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_STATE, "a download or an operation is pending; call "
+                                                "devsym_wait on its stream first");
     }
     devsym__symbols symbols;
     DEVSYM__TRY(devsym__wait_for_device(engine));
     DEVSYM__TRY(devsym__select(registry, NULL, 0, &symbols));
-    devsym__staging_free_outgrown(&engine->staging, &engine->device);
+    devsym__staging_free_outgrown(&engine->transport.staging, &engine->device);
     devsym__free_spare_memory();
-    return devsym__compact(engine, symbols);
+    return devsym__trim(engine, symbols);
 }
 
 devsym_status devsym_trim(devsym_registry *registry) {

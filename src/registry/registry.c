@@ -5,6 +5,8 @@
 #include "registry/monitor.h"
 
 #define MAX_POINTERS ((size_t)1 << 31)
+#define KNOWN_FLAGS \
+    (DEVSYM_FLAG_COPIES_ONLY | DEVSYM_FLAG_NO_SIGNALS | DEVSYM_FLAG_PARALLEL_DESCRIPTIONS)
 
 devsym_status devsym__begin(devsym__call *call, devsym_registry *registry) {
     call->registry = registry;
@@ -12,12 +14,12 @@ devsym_status devsym__begin(devsym__call *call, devsym_registry *registry) {
     DEVSYM__TRY(DEVSYM__REQUIRE(registry));
     pthread_mutex_lock(&registry->lock);
     if (registry->monitor) {
-        devsym__monitor_begin(call);
+        registry->hooks->begin(call);
     }
     DEVSYM__TRY(devsym__device_enter(&registry->engine.device, &call->scope));
     call->has_entered = true;
-    if (registry->engine.pending) {
-        devsym__retire_finished(&registry->engine);
+    if (registry->engine.transport.unawaited) {
+        devsym__retire_finished(&registry->engine.transport);
     }
     return DEVSYM_OK;
 }
@@ -27,8 +29,8 @@ static void leave(devsym__call *call) {
         devsym__device_leave(&call->registry->engine.device, &call->scope);
     }
     if (call->registry) {
-        devsym__payload_set *const returned = call->registry->engine.store.returned;
-        call->registry->engine.store.returned = NULL;
+        devsym__payload *const returned = call->registry->engine.pool.returned;
+        call->registry->engine.pool.returned = NULL;
         pthread_mutex_unlock(&call->registry->lock);
         if (returned) {
             devsym__give_back(returned);
@@ -40,7 +42,7 @@ devsym_status devsym__end(devsym__call *call, devsym_status status, const char *
                           const char *name) {
     status = devsym__conclude(status, verb, name);
     if (call->registry && call->registry->monitor) {
-        devsym__monitor_end(call, status, verb, name);
+        call->registry->hooks->end(call, status, verb, name);
     }
     leave(call);
     return status;
@@ -68,8 +70,8 @@ static devsym_status read_options(const devsym_options *given, devsym_options *o
     memcpy(options, given, devsym__min(given->struct_bytes, sizeof *options));
     const char *fault =
         (unsigned)options->backend > DEVSYM_BACKEND_HOST ? "backend is no devsym_backend"
-        : options->flags & ~DEVSYM_FLAG_COPIES_ONLY ? "flags has a bit that is no DEVSYM_FLAG_*"
-        : options->max_pointers > MAX_POINTERS     ? "max_pointers is above 2^31"
+        : options->flags & ~KNOWN_FLAGS        ? "flags has a bit that is no DEVSYM_FLAG_*"
+        : options->max_pointers > MAX_POINTERS ? "max_pointers is above 2^31"
         : options->staging_bytes && options->staging_bytes < DEVSYM__MIN_STAGING_BYTES
             ? "staging_bytes is below 256 KiB"
             : NULL;
@@ -89,7 +91,7 @@ void devsym__leave_for_good(devsym__call *call) {
     devsym_registry *registry = call->registry;
     const bool is_last = registry->is_closed && registry->export_count == 0;
     if (is_last) {
-        devsym__slabs_destroy(&registry->engine.store.slabs);
+        devsym__slabs_destroy(&registry->engine.pool.slabs);
     }
     leave(call);
     if (is_last) {
@@ -97,7 +99,11 @@ void devsym__leave_for_good(devsym__call *call) {
     }
 }
 
-static devsym_status open_registry(devsym_registry **opened, const devsym_options *given) {
+devsym_status devsym__open_registry(devsym_registry **opened, const devsym_options *given,
+                                    const devsym__monitor_hooks *hooks) {
+    if (!opened) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT, "`registry` is NULL");
+    }
     devsym_options options;
     DEVSYM__TRY(read_options(given, &options));
     devsym_registry *registry = devsym__allocate_zeroed(1, sizeof *registry);
@@ -110,6 +116,7 @@ static devsym_status open_registry(devsym_registry **opened, const devsym_option
         free(registry);
         return status;
     }
+    registry->hooks = hooks;
     pthread_mutex_init(&registry->lock, NULL);
     devsym__call call;
     status = devsym__begin(&call, registry);
@@ -117,10 +124,10 @@ static devsym_status open_registry(devsym_registry **opened, const devsym_option
         status = devsym__engine_start(&registry->engine, &options);
     }
     if (status == DEVSYM_OK) {
-        status = devsym__monitor_open(registry);
+        status = registry->hooks->open(registry);
     }
     if (status != DEVSYM_OK) {
-        devsym__monitor_close(registry);
+        registry->hooks->close(registry);
         devsym__engine_stop(&registry->engine);
     }
     leave(&call);
@@ -132,11 +139,6 @@ static devsym_status open_registry(devsym_registry **opened, const devsym_option
     return DEVSYM_OK;
 }
 
-devsym_status devsym_open(devsym_registry **registry, const devsym_options *options) {
-    return devsym__conclude(registry ? open_registry(registry, options) : DEVSYM__REQUIRE(registry),
-                            "open", NULL);
-}
-
 devsym_status devsym_close(devsym_registry *registry) {
     if (!registry) {
         return DEVSYM_OK;
@@ -145,7 +147,7 @@ devsym_status devsym_close(devsym_registry *registry) {
     devsym__call call;
     const bool has_device = devsym__begin(&call, registry) == DEVSYM_OK;
     if (registry->monitor) {
-        devsym__monitor_report_leaks(registry);
+        registry->hooks->report_leaks(registry);
     }
     const devsym_status status =
         devsym__conclude(devsym__release_everything(registry, has_device), "close", NULL);
@@ -155,7 +157,7 @@ devsym_status devsym_close(devsym_registry *registry) {
     }
     devsym__engine_stop(&registry->engine);
     devsym__hold_cause(false);
-    devsym__monitor_close(registry);
+    registry->hooks->close(registry);
     registry->is_closed = true;
     devsym__leave_for_good(&call);
     return status;
@@ -165,11 +167,11 @@ static uint64_t read_stat(const devsym_registry *registry, devsym_stat_id id) {
     const devsym__engine *engine = &registry->engine;
     switch (id) {
     case DEVSYM_STAT_PAYLOADS:
-        return engine->store.payload_count;
+        return engine->pool.payload_count;
     case DEVSYM_STAT_PAYLOAD_BYTES:
-        return engine->store.payload_bytes;
+        return engine->pool.payload_bytes;
     case DEVSYM_STAT_RESERVED_BYTES:
-        return engine->store.slabs.reserved_bytes;
+        return engine->pool.slabs.reserved_bytes;
     case DEVSYM_STAT_DEVICE_CALLS:
         return engine->device.calls;
     case DEVSYM_STAT_SYMBOLS:
@@ -179,7 +181,7 @@ static uint64_t read_stat(const devsym_registry *registry, devsym_stat_id id) {
     case DEVSYM_STAT_DOWNLOADED_BYTES:
         return engine->device.downloaded_bytes;
     case DEVSYM_STAT_STAGING_BYTES:
-        return engine->staging.pinned_bytes;
+        return engine->transport.staging.pinned_bytes;
     case DEVSYM_STAT_THREADS:
         return devsym__workers_started(engine->workers);
     case DEVSYM_STAT_BACKEND:

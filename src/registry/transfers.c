@@ -1,4 +1,4 @@
-/* The public transfer calls: they resolve names and check state, and the transfer layer does the
+/* The public transfer calls: they resolve names and check state, and src/sync does the
  * rest. */
 #include "registry/monitor.h"
 #include "registry/registry.h"
@@ -11,7 +11,7 @@ static devsym_status transfer(devsym_registry *registry, devsym__way way, const 
         devsym__prefetch_symbol(symbols.items[i]);
         DEVSYM__TRY(devsym__check_state(symbols.items[i], way == DEVSYM__DOWN));
     }
-    DEVSYM__TRY(devsym__refuse_capture(&registry->engine, timing.stream));
+    DEVSYM__TRY(devsym__refuse_capture(&registry->engine.transport, timing.stream));
     if (symbols.count == 0) {
         return DEVSYM_OK;
     }
@@ -26,8 +26,8 @@ static devsym_status transfer_call(devsym_registry *registry, devsym__way way,
                                    const char *const *names, size_t count, devsym__timing timing) {
     devsym__call call;
     devsym_status status = devsym__begin(&call, registry);
-    static const char *const verbs[2][2] = {[DEVSYM__UP] = {"upload", "upload_async"},
-                                            [DEVSYM__DOWN] = {"download", "download_async"}};
+    static const char *const verbs[2][2] = {
+        [DEVSYM__UP] = {"upload", "upload_async"}, [DEVSYM__DOWN] = {"download", "download_async"}};
     devsym__announce_list(&call, verbs[way][timing.is_async], names, count);
     if (status == DEVSYM_OK) {
         status = transfer(registry, way, names, count, timing);
@@ -78,7 +78,7 @@ static devsym_status begin_blocking(devsym__call *call, devsym_registry *registr
     DEVSYM__TRY(devsym__begin_on(call, registry, name, symbol));
     devsym__announce(call, verb, name);
     DEVSYM__TRY(devsym__check_state(*symbol, true));
-    DEVSYM__TRY(devsym__refuse_capture(&registry->engine, NULL));
+    DEVSYM__TRY(devsym__refuse_capture(&registry->engine.transport, NULL));
     return devsym__check_before(registry, (devsym__symbols){symbol, 1}, false, false);
 }
 
@@ -89,9 +89,9 @@ static devsym_status range_call(devsym_registry *registry, devsym__way way, cons
     const char *verb = way == DEVSYM__UP ? "upload_range" : "download_range";
     devsym_status status = begin_blocking(&call, registry, verb, name, &symbol);
     if (status == DEVSYM_OK) {
-        status =
-            host ? devsym__move_range(&registry->engine, way, symbol, (uint64_t)host, size_bytes)
-                 : DEVSYM__REQUIRE(host);
+        status = host ? devsym__move_range(&registry->engine, way, symbol,
+                                           (devsym__range){(uint64_t)host, size_bytes})
+                      : DEVSYM__REQUIRE(host);
     }
     return devsym__end(&call, status, verb, name);
 }
@@ -151,16 +151,16 @@ devsym_status devsym__reach_stream_end(devsym_registry *registry, devsym_stream 
 
 static devsym_status wait_for(devsym_registry *registry, devsym_stream stream) {
     devsym__engine *engine = &registry->engine;
-    const uint64_t last_ticket = engine->last_ticket;
-    DEVSYM__TRY(devsym__refuse_capture(engine, stream));
+    const uint64_t last_ticket = engine->transport.last_ticket;
+    DEVSYM__TRY(devsym__refuse_capture(&engine->transport, stream));
     const devsym_status reached = devsym__reach_stream_end(registry, stream);
     if (reached == DEVSYM_ERROR_NO_MEMORY) {
         return reached;
     }
-    const devsym_status delivered = devsym__deliver_stream(engine, stream, last_ticket);
+    const devsym_status delivered = devsym__deliver_stream(&engine->transport, stream, last_ticket);
     /* Freeing waits for all kernels, so this leaves room for the buffers of the next round. */
-    devsym__slabs_shrink(&engine->store.slabs,
-                         DEVSYM__SPARE_SLAB_BYTES + 3 * engine->store.payload_bytes);
+    devsym__slabs_shrink(&engine->pool.slabs,
+                         DEVSYM__MAX_SPARE_SLAB_BYTES + 3 * engine->pool.payload_bytes);
     DEVSYM__TRY(delivered != DEVSYM_OK ? delivered : reached);
     return devsym__check_after_waiting(registry);
 }
