@@ -97,6 +97,11 @@ typedef struct devsym_options {
  * device 0. `options` may be NULL. Without a GPU the CUDA back end fails; it never falls back. */
 DEVSYM_API devsym_status devsym_open(devsym_registry **registry, const devsym_options *options);
 
+/* Does now all that a later call would do on first use and that may wait for running kernels: loads
+ * the library's kernels and pins staging memory. Call it before starting a kernel that runs until
+ * told to stop. See docs/streams.md. */
+DEVSYM_API devsym_status devsym_prepare(devsym_registry *registry);
+
 /* Waits for the device, releases every symbol whatever its count, and drops downloads that were
  * not waited for. The registry is gone even if this fails. NULL is allowed. No other call on the
  * registry may be running. Reads none of the user's host memory. */

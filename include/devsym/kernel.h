@@ -3,13 +3,7 @@
 #ifndef DEVSYM_KERNEL_H
 #define DEVSYM_KERNEL_H
 
-#include <devsym/devsym.h>
-
-#if defined(__CUDACC__) && defined(DEVSYM_HOST)
-#error "devsym: -DDEVSYM_HOST is for a C or C++ compiler, not for nvcc"
-#elif !defined(__CUDACC__) && !defined(DEVSYM_HOST)
-#error "devsym: compile this file with nvcc, or add -DDEVSYM_HOST for the host back end"
-#endif
+#include <devsym/launch.h>
 
 /* At file scope: a __device__ or __constant__ global of type T, known to devsym by its name. */
 #define DEVSYM_GLOBAL(T, name) \
@@ -27,34 +21,6 @@
 
 /* Declares another file's DEVSYM_GLOBAL. With nvcc, both files need -rdc=true. */
 #define DEVSYM_EXTERN(T, name) extern DEVSYM__DEVICE T name
-
-/* A kernel whose body runs once for each index below a count, in any order, and its launch in the
- * default stream:
- *
- *     DEVSYM_KERNEL(scale, size_t i, float factor) { out.data[i] = factor * in.data[i]; }
- *     DEVSYM_LAUNCH(scale, count, 2.0f);
- *
- * It takes up to 8 arguments after the count. On the host they are evaluated once for each index.
- * Mark the functions that a kernel calls with DEVSYM_FUNCTION. */
-#ifdef __CUDACC__
-#define DEVSYM_FUNCTION static inline __host__ __device__
-#define DEVSYM_KERNEL(name, ...)                  \
-    namespace {                                   \
-    struct name {                                 \
-        static __device__ void body(__VA_ARGS__); \
-    };                                            \
-    }                                             \
-    __device__ void name::body(__VA_ARGS__)
-#define DEVSYM_LAUNCH(name, ...) devsym__launcher<name>::launch(__VA_ARGS__)
-#else
-#define DEVSYM_FUNCTION static inline
-#define DEVSYM_KERNEL(name, ...) static void name(__VA_ARGS__)
-#define DEVSYM_LAUNCH(name, ...)                                                                  \
-    DEVSYM__TENTH(__VA_ARGS__, DEVSYM__LOOP_N, DEVSYM__LOOP_N, DEVSYM__LOOP_N, DEVSYM__LOOP_N,    \
-                  DEVSYM__LOOP_N, DEVSYM__LOOP_N, DEVSYM__LOOP_N, DEVSYM__LOOP_N, DEVSYM__LOOP_0, \
-                  0)                                                                              \
-    (name, __VA_ARGS__)
-#endif
 
 /* ---- Machinery. The record is ABI: it only grows at the end. ----------------------------------
  */
@@ -86,30 +52,6 @@ static inline int devsym__take_error(cudaError_t error) {
                                     cudaMemcpyDefault, (cudaStream_t)devsym__stream));            \
     }
 #define DEVSYM__ACCESS(id) DEVSYM_BACKEND_CUDA, id##_locate, id##_write
-
-template <class Kernel, class... Arguments>
-__global__ void devsym__for_each(size_t count, Arguments... arguments) {
-    const size_t stride = (size_t)gridDim.x * blockDim.x;
-    for (size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x; i < count; i += stride) {
-        Kernel::body(i, arguments...);
-    }
-}
-
-/* The arguments become the body's parameter types on the host, as in a call. Their own types might
- * not suit a kernel: NULL would be an integer, and an unnamed enum would not compile. */
-template <class Kernel, class Body = decltype(&Kernel::body)> struct devsym__launcher;
-template <class Kernel, class Index, class... Parameters>
-struct devsym__launcher<Kernel, void (*)(Index, Parameters...)> {
-    template <class Count> static void launch(Count count, Parameters... arguments) {
-        const size_t threads = 256, most_blocks = 1 << 20;
-        if (count > 0) {
-            const size_t blocks = ((size_t)count + threads - 1) / threads;
-            devsym__for_each<Kernel>
-                <<<(unsigned)(blocks < most_blocks ? blocks : most_blocks), (unsigned)threads>>>(
-                    (size_t)count, arguments...);
-        }
-    }
-};
 #else
 #define DEVSYM__DEVICE
 #define DEVSYM__CONSTANT
@@ -119,17 +61,6 @@ struct devsym__launcher<Kernel, void (*)(Index, Parameters...)> {
         return 0;                                    \
     }
 #define DEVSYM__ACCESS(id) DEVSYM_BACKEND_HOST, id##_locate, 0
-
-#define DEVSYM__TENTH(a, b, c, d, e, f, g, h, i, j, ...) j
-#define DEVSYM__LOOP(count, call)                                         \
-    do {                                                                  \
-        const int64_t devsym__n = (int64_t)(count);                       \
-        for (int64_t devsym__i = 0; devsym__i < devsym__n; devsym__i++) { \
-            call;                                                         \
-        }                                                                 \
-    } while (0)
-#define DEVSYM__LOOP_0(name, count) DEVSYM__LOOP(count, name((size_t)devsym__i))
-#define DEVSYM__LOOP_N(name, count, ...) DEVSYM__LOOP(count, name((size_t)devsym__i, __VA_ARGS__))
 #endif
 
 /* The constructor may run before CUDA has registered the variable, so it only links the record.

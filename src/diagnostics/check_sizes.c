@@ -9,12 +9,13 @@
 #define ADVICE "; build both from the same header, with the same flags"
 
 typedef struct {
-    const devsym__trace *host;
+    const devsym__discovery *host;
+    const devsym__root *roots; /* the host's, with the kernels' types */
     bool has_found;
 } size_check;
 
 static const devsym_type *kernel_type_of(const devsym__symbol *symbol) {
-    const devsym__global *global = symbol->root->set->global;
+    const devsym__global *global = symbol->root->variable.global;
     if (!global || symbol->adopted ||
         global->struct_bytes < offsetof(devsym__global, own_type) + sizeof global->own_type) {
         return NULL;
@@ -26,59 +27,63 @@ static const devsym_type *kernel_type_of(const devsym__symbol *symbol) {
                : NULL;
 }
 
-static devsym_status admit_equal(void *argument, devsym__trace *trace, devsym__link *link,
-                                 bool *may_follow) {
+static devsym_status require_equal(void *argument, devsym__trace *trace, uint64_t address,
+                                   const devsym__counts *counts) {
     size_check *self = argument;
-    (void)may_follow;
-    const devsym__root *root = &self->host->roots.items[trace->current];
-    const size_t index = trace->links.count - trace->first_link - 1;
-    const devsym__link *host = &root->shape.links[index];
-    /* Two files may describe one type in different ways on purpose. */
-    if (index >= root->shape.link_count || host->kind != link->kind ||
-        strcmp(host->site->text, link->site->text) != 0) {
+    const devsym__graph *graph = self->host->graphs[trace->root - self->roots];
+    const devsym__statement *statement = devsym__latest_statement(trace);
+    const uint32_t edge = devsym__edge_count(&trace->graph) - 1;
+    if (edge >= devsym__edge_count(graph)) {
         return DEVSYM_ERROR_CANCELLED;
     }
-    if (host->site->element_bytes != link->site->element_bytes) {
-        self->has_found = true;
-        return DEVSYM__FAIL_AT(
-            root, index, DEVSYM_ERROR_TYPE,
-            "has elements of %zu bytes here and of %zu in the global's file" ADVICE,
-            host->site->element_bytes, link->site->element_bytes);
+    /* Two files may describe one type in different ways on purpose. */
+    const devsym__field host = devsym__field_at(graph, edge);
+    if (host.statement->kind != statement->kind ||
+        devsym__is_scratch(host.statement) != devsym__is_scratch(statement) ||
+        strcmp(host.statement->site->text, statement->site->text) != 0) {
+        return DEVSYM_ERROR_CANCELLED;
     }
-    if (host->slot != link->slot) {
+    if (host.statement->element_bytes != statement->element_bytes) {
         self->has_found = true;
-        return DEVSYM__FAIL_AT(root, index, DEVSYM_ERROR_TYPE,
+        return DEVSYM__FAIL_AT(trace->root->name, graph, edge, DEVSYM_ERROR_TYPE,
+                               "has elements of %" PRIu64 " bytes here and of %" PRIu64
+                               " in the global's file" ADVICE,
+                               host.statement->element_bytes, statement->element_bytes);
+    }
+    if (devsym__field_address(graph, &host) != address) {
+        self->has_found = true;
+        return DEVSYM__FAIL_AT(trace->root->name, graph, edge, DEVSYM_ERROR_TYPE,
                                "lies at another offset in the global's file (by %+" PRId64
                                " bytes)" ADVICE,
-                               (int64_t)(link->slot - host->slot));
+                               (int64_t)(address - devsym__field_address(graph, &host)));
     }
-    devsym__load_value(link);
-    if (link->kind == DEVSYM__KIND_STRING) {
-        link->count = host->count;
-    }
-    const bool is_same_memory = link->count == host->count && link->value == host->value &&
-                                devsym__lead_bytes(trace->details.items, link) ==
-                                    devsym__lead_bytes(root->shape.details, host);
-    return is_same_memory ? DEVSYM_OK : DEVSYM_ERROR_CANCELLED;
+    const bool has_count =
+        devsym__is_counted(statement) || statement->kind == DEVSYM__KIND_FLEXIBLE;
+    const bool is_same_memory =
+        counts->used_bytes == host.used_bytes && counts->lead_bytes == host.start - host.pointer;
+    return !has_count || is_same_memory ? DEVSYM_OK : DEVSYM_ERROR_CANCELLED;
 }
 
-devsym_status devsym__check_element_sizes(devsym__symbols symbols, const devsym__trace *host) {
-    size_check self = {host, false};
-    devsym__trace trace;
-    devsym_status status = devsym__trace_symbols(&trace, symbols, host->max_edges);
-    trace.admit = admit_equal;
-    trace.admit_argument = &self;
+devsym_status devsym__check_element_sizes(devsym__symbols symbols, const devsym__discovery *host) {
+    devsym__root *roots = devsym__allocate(symbols.count, sizeof *roots);
+    if (!roots) {
+        return DEVSYM_ERROR_NO_MEMORY;
+    }
     bool has_other_build = false;
-    for (size_t i = 0; status == DEVSYM_OK && i < symbols.count; i++) {
+    for (size_t i = 0; i < symbols.count; i++) {
         const devsym_type *type = kernel_type_of(symbols.items[i]);
-        if (type) {
-            trace.roots.items[i].type = type;
-            has_other_build = true;
-        }
+        roots[i] = host->roots[i];
+        roots[i].type = type ? type : roots[i].type;
+        has_other_build |= type != NULL;
     }
-    if (has_other_build) {
-        status = devsym__trace_run(&trace);
-    }
-    devsym__trace_destroy(&trace);
+    size_check self = {host, roots, false};
+    devsym__discovery discovery = {.roots = roots,
+                                   .count = symbols.count,
+                                   .options = host->options,
+                                   .inspect = require_equal,
+                                   .inspect_argument = &self};
+    const devsym_status status = has_other_build ? devsym__discover(&discovery) : DEVSYM_OK;
+    devsym__discovery_destroy(&discovery);
+    free(roots);
     return self.has_found || status == DEVSYM_ERROR_NO_MEMORY ? status : DEVSYM_OK;
 }

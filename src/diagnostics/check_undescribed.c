@@ -1,7 +1,8 @@
 /* Looks through what an upload would send as bytes for words that are host addresses. */
+#include "base/address_space.h"
 #include "base/bytes.h"
+#include "base/index.h"
 #include "diagnostics/checks.h"
-#include "diagnostics/host_map.h"
 
 #include <inttypes.h>
 
@@ -15,27 +16,28 @@ enum {
 
 typedef struct {
     devsym__engine *engine;
-    const devsym__trace *trace;
-    devsym__index map;
-    devsym__index described; /* start -> size, of fields */
-    devsym__index arrays;    /* start -> link, of memory whose elements could hold a pointer */
-    devsym__index counts;    /* keys only: the statements' counts that are not small */
+    const devsym__discovery *host;
+    devsym__ranges map, described;
+    devsym__index
+        arrays; /* start -> graph and edge, of memory whose elements could hold a pointer */
+    devsym__index counts; /* keys only: the statements' counts that are not small */
 } scanner;
 
-static devsym_status index_link(scanner *self, size_t index) {
-    const devsym__link *link = &self->trace->links.items[index];
-    const devsym__reach reach = devsym__reach_of(self->trace->details.items, link);
-    const uint64_t field_bytes = devsym__nonportable_bytes(link);
-    if (field_bytes) {
-        DEVSYM__TRY(devsym__index_add(&self->described, link->slot, field_bytes));
+static devsym_status index_edge(scanner *self, size_t number, uint32_t edge) {
+    const devsym__graph *graph = self->host->graphs[number];
+    const devsym__field field = devsym__field_at(graph, edge);
+    const devsym__statement *statement = field.statement;
+    DEVSYM__TRY(devsym__add_range(&self->described, devsym__field_address(graph, &field),
+                                  devsym__nonportable_bytes(statement)));
+    if (field.used_bytes && field.used_bytes / statement->element_bytes >= SMALL_INT) {
+        DEVSYM__TRY(
+            devsym__index_add(&self->counts, field.used_bytes / statement->element_bytes, 0));
     }
-    if (link->count >= SMALL_INT) {
-        DEVSYM__TRY(devsym__index_add(&self->counts, (uint64_t)link->count, 0));
-    }
-    const bool is_sent = reach.used_bytes && !devsym__is_scratch(link) &&
-                         (link->site->type || !(link->flags & DEVSYM__LINK_OUTPUT));
-    return is_sent && link->site->alignment >= sizeof(void *)
-               ? devsym__index_add(&self->arrays, reach.start, index)
+    return field.used_bytes && (statement->target_flags & DEVSYM__BLOCK_SENT) &&
+                   statement->site->alignment >= sizeof(void *)
+               ? devsym__index_add(&self->arrays,
+                                   devsym__target_address(graph, &field, field.start),
+                                   number << 32 | edge)
                : DEVSYM_OK;
 }
 
@@ -48,7 +50,7 @@ static bool may_be_padded_int(const scanner *self, uint64_t word) {
 
 static bool is_stray_pointer(const scanner *self, uint64_t slot) {
     const uint64_t word = devsym__load_address(slot);
-    return devsym__looks_like_host_pointer(&self->map, word) && !may_be_padded_int(self, word) &&
+    return devsym__ranges_hold(&self->map, word, 1) && !may_be_padded_int(self, word) &&
            !devsym__ranges_hold(&self->described, slot, 1) &&
            self->engine->device.backend->classify(word).kind == DEVSYM__MEMORY_HOST &&
            !devsym__is_device_address(self->engine, word);
@@ -78,51 +80,49 @@ static devsym_status scan_root(const scanner *self, const devsym__root *root) {
                 : DEVSYM_OK;
 }
 
-static devsym_status refuse_element(const scanner *self, const devsym__link *link, uint64_t slot) {
-    const devsym__trace *trace = self->trace;
-    const devsym__root *root =
-        &trace->roots.items[devsym__root_of_link(trace, (size_t)(link - trace->links.items), 0)];
-    const uint64_t lead_bytes = devsym__lead_bytes(root->shape.details, link);
-    const uint64_t offset = slot - link->value - lead_bytes,
-                   element_bytes = link->site->element_bytes;
-    return DEVSYM__FAIL_AT(root, link - root->shape.links, DEVSYM_ERROR_DESCRIPTION,
-                           "has an undescribed field, at byte %" PRIu64 " of element %" PRId64
-                           ", that looks like a host pointer (%p)" ADVICE,
-                           offset % element_bytes,
-                           (int64_t)lead_bytes / (int64_t)element_bytes +
-                               (int64_t)(offset / element_bytes),
-                           (void *)devsym__load_address(slot));
+static devsym_status scan_array(const scanner *self, devsym__pair array, uint64_t *scanned_end) {
+    const devsym__graph *graph = self->host->graphs[array.value >> 32];
+    const devsym__field field = devsym__field_at(graph, (uint32_t)array.value);
+    const uint64_t end = array.key + field.used_bytes;
+    const uint64_t slot = scan(self, devsym__max(array.key, *scanned_end), end);
+    *scanned_end = devsym__max(*scanned_end, end);
+    const uint64_t offset = slot - array.key, element_bytes = field.statement->element_bytes;
+    return slot
+               ? DEVSYM__FAIL_AT(self->host->roots[array.value >> 32].name, graph, array.value,
+                                 DEVSYM_ERROR_DESCRIPTION,
+                                 "has an undescribed field, at byte %" PRIu64 " of element %" PRId64
+                                 ", that looks like a host pointer (%p)" ADVICE,
+                                 offset % element_bytes,
+                                 (int64_t)(field.start - field.pointer) / (int64_t)element_bytes +
+                                     (int64_t)(offset / element_bytes),
+                                 (void *)devsym__load_address(slot))
+               : DEVSYM_OK;
 }
 
 static devsym_status scan_all(scanner *self) {
-    const devsym__trace *trace = self->trace;
-    DEVSYM__TRY(devsym__read_host_map(&self->map));
-    for (size_t i = 0; i < trace->links.count; i++) {
-        DEVSYM__TRY(index_link(self, i));
+    const devsym__discovery *host = self->host;
+    DEVSYM__TRY(devsym__list_mapped(DEVSYM__MAPPED_READABLE, &self->map));
+    for (size_t i = 0; i < host->count; i++) {
+        for (uint32_t edge = 0; edge < devsym__edge_count(host->graphs[i]); edge++) {
+            DEVSYM__TRY(index_edge(self, i, edge));
+        }
     }
-    DEVSYM__TRY(devsym__join_ranges(&self->described));
+    DEVSYM__TRY(devsym__join_ranges(&self->described, 0));
     DEVSYM__TRY(DEVSYM__SORT(&self->arrays));
     DEVSYM__TRY(DEVSYM__SORT(&self->counts));
-    for (size_t i = 0; i < trace->roots.count; i++) {
-        DEVSYM__TRY(scan_root(self, &trace->roots.items[i]));
+    for (size_t i = 0; i < host->count; i++) {
+        DEVSYM__TRY(scan_root(self, &host->roots[i]));
     }
     /* In order of address, so that memory with many pointers to it is read once. */
     uint64_t scanned_end = 0;
     for (size_t i = 0; i < self->arrays.count; i++) {
-        const devsym__link *link = &trace->links.items[self->arrays.items[i].value];
-        const devsym__reach reach = devsym__reach_of(trace->details.items, link);
-        const uint64_t end = reach.start + reach.used_bytes;
-        const uint64_t slot = scan(self, devsym__max(reach.start, scanned_end), end);
-        if (slot) {
-            return refuse_element(self, link, slot);
-        }
-        scanned_end = devsym__max(scanned_end, end);
+        DEVSYM__TRY(scan_array(self, self->arrays.items[i], &scanned_end));
     }
     return DEVSYM_OK;
 }
 
-devsym_status devsym__check_undescribed(devsym__engine *engine, const devsym__trace *trace) {
-    scanner self = {.engine = engine, .trace = trace};
+devsym_status devsym__check_undescribed(devsym__engine *engine, const devsym__discovery *host) {
+    scanner self = {.engine = engine, .host = host};
     const devsym_status status = scan_all(&self);
     free(self.map.items);
     free(self.described.items);

@@ -2,14 +2,15 @@
 #ifndef DEVSYM_DIAGNOSTICS_CHECKS_H
 #define DEVSYM_DIAGNOSTICS_CHECKS_H
 
-#include "transfer/transfer.h"
+#include "graph/discover.h"
+#include "sync/engine.h"
 
 /* Before an upload: refuses device pointers given as host memory, and runs the next two. */
 devsym_status devsym__check_host(devsym__engine *engine, devsym__symbols symbols);
 
-/* These take a finished trace of the symbols' host structs. */
-devsym_status devsym__check_undescribed(devsym__engine *engine, const devsym__trace *trace);
-devsym_status devsym__check_element_sizes(devsym__symbols symbols, const devsym__trace *trace);
+/* These take a finished discovery of the symbols' host structs. */
+devsym_status devsym__check_undescribed(devsym__engine *engine, const devsym__discovery *host);
+devsym_status devsym__check_element_sizes(devsym__symbols symbols, const devsym__discovery *host);
 
 /* Fails if a kernel wrote next to the symbols' memory, and mends the guard, so that each overrun is
  * reported once. With asynchronous timing it waits for no kernel, and so sees only finished ones.

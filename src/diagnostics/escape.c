@@ -1,3 +1,4 @@
+/* Escapes control characters and bytes that are not UTF-8. */
 #include "diagnostics/escape.h"
 
 #include <stdbool.h>

@@ -1,8 +1,8 @@
-/* A symbol's links, which are recorded breadth first, as the tree that a person thinks of. */
+/* A graph's live edges, which are recorded breadth first, as the tree that a person thinks of. */
 #ifndef DEVSYM_DIAGNOSTICS_FIELD_TREE_H
 #define DEVSYM_DIAGNOSTICS_FIELD_TREE_H
 
-#include "store/binding.h"
+#include "graph/graph.h"
 
 #define DEVSYM__NO_FIELD UINT32_MAX
 
@@ -12,8 +12,7 @@ typedef struct {
     uint64_t size_bytes;                        /* that they own; shared memory counts each time */
 } devsym__field_node;
 
-/* One node for each link, and a last one for the root. The caller frees `*nodes`. */
-devsym_status devsym__build_field_tree(const devsym__binding *binding, const devsym__payload *root,
-                                       devsym__field_node **nodes);
+/* One node for each live edge, and a last one for the root. The caller frees `*nodes`. */
+devsym_status devsym__build_field_tree(const devsym__graph *graph, devsym__field_node **nodes);
 
 #endif

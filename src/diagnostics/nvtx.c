@@ -1,3 +1,4 @@
+/* Marks ranges through NVTX, where its headers were found. */
 #include "diagnostics/nvtx.h"
 
 #if __has_include(<nvtx3/nvToolsExt.h>)

@@ -45,9 +45,9 @@ static void field(FILE *file, const devsym__report_field *line) {
     (void)fprintf(file, "  n%zu -> n%zu [label=\"", line->holder.number, line->target.number);
     write_label_text(file, line->full_name);
     (void)fprintf(file, "\\n%s", line->contents);
-    if (line->device != line->target.payload->device) {
+    if (line->device != line->target.payload->place.device) {
         (void)fprintf(file, "\\nat %+" PRId64,
-                      (int64_t)(line->device - line->target.payload->device));
+                      (int64_t)(line->device - line->target.payload->place.device));
     }
     (void)fputs("\"];\n", file);
 }

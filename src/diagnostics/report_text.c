@@ -1,3 +1,4 @@
+/* Writes a report as an indented tree. */
 #include "diagnostics/report.h"
 
 #include <inttypes.h>
@@ -39,7 +40,7 @@ static void field(FILE *file, const devsym__report_field *line) {
     }
     if (line->target.payload) {
         (void)fprintf(file, ", device 0x%" PRIx64 " = #%zu", line->device, line->target.number);
-        const int64_t offset = (int64_t)(line->device - line->target.payload->device);
+        const int64_t offset = (int64_t)(line->device - line->target.payload->place.device);
         if (offset != 0) {
             (void)fprintf(file, "%+" PRId64, offset);
         }

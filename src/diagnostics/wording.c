@@ -1,3 +1,4 @@
+/* Words what a report says about symbols, payloads and fields. */
 #include "diagnostics/wording.h"
 
 #include "diagnostics/escape.h"
@@ -20,10 +21,10 @@ void devsym__add_fact(devsym__facts *facts, const char *format, ...) {
 }
 
 static void add_addresses(devsym__facts *facts, const devsym__payload *payload, bool has_host) {
-    if (has_host && devsym__is_host_address(payload->host)) {
-        devsym__add_fact(facts, "host 0x%" PRIx64, payload->host);
+    if (has_host && devsym__is_host_address(payload->block.host)) {
+        devsym__add_fact(facts, "host 0x%" PRIx64, payload->block.host);
     }
-    devsym__add_fact(facts, "device 0x%" PRIx64, payload->device);
+    devsym__add_fact(facts, "device 0x%" PRIx64, payload->place.device);
 }
 
 void devsym__symbol_facts(devsym__facts *facts, const devsym__symbol *symbol) {
@@ -35,17 +36,17 @@ void devsym__symbol_facts(devsym__facts *facts, const devsym__symbol *symbol) {
     }
     devsym__add_fact(facts, "%s %s of %" PRIu64 " bytes", devsym__escape(symbol->type->name).text,
                      devsym__is_global(symbol->root) ? "global" : "object",
-                     symbol->root->size_bytes);
+                     (uint64_t)symbol->root->block.size_bytes);
     add_addresses(facts, symbol->root, !symbol->adopted);
     devsym__add_fact(facts, "%" PRIu64 " reference%s", references, devsym__plural(references));
-    if (symbol->is_stale || !symbol->binding.id) {
+    if (symbol->is_stale || !symbol->mapping.id) {
         devsym__add_fact(facts, symbol->is_stale ? "stale" : "not uploaded");
     }
 }
 
 void devsym__payload_facts(devsym__facts *facts, const devsym__payload *payload) {
-    if (payload->flags & DEVSYM__PAYLOAD_ROOT) {
-        const devsym__symbol *symbol = payload->set->symbol;
+    if (payload->block.flags & DEVSYM__BLOCK_ROOT) {
+        const devsym__symbol *symbol = payload->symbol;
         if (symbol) {
             devsym__add_fact(facts, "struct of \"%s\"", devsym__escape(symbol->name).text);
         } else {
@@ -55,10 +56,10 @@ void devsym__payload_facts(devsym__facts *facts, const devsym__payload *payload)
         return;
     }
     devsym__add_fact(facts, "%s of %" PRIu64 " bytes",
-                     payload->flags & DEVSYM__PAYLOAD_ADOPTED   ? "adopted memory"
-                     : payload->flags & DEVSYM__PAYLOAD_SCRATCH ? "scratch"
-                                                                : "payload",
-                     payload->size_bytes);
+                     payload->is_adopted                            ? "adopted memory"
+                     : payload->block.flags & DEVSYM__BLOCK_SCRATCH ? "scratch"
+                                                                    : "payload",
+                     (uint64_t)payload->block.size_bytes);
     add_addresses(facts, payload, true);
     devsym__add_fact(facts, "%" PRIu32 " reference%s", payload->references,
                      devsym__plural(payload->references));
@@ -68,40 +69,42 @@ void devsym__payload_facts(devsym__facts *facts, const devsym__payload *payload)
     }
 }
 
-static const char *direction_of(const devsym__link *link) {
-    return devsym__is_scratch(link)            ? ", scratch"
-           : link->flags & DEVSYM__LINK_INPUT  ? ", input"
-           : link->flags & DEVSYM__LINK_OUTPUT ? ", output"
-           : link->flags & DEVSYM__LINK_CONST  ? ", const"
-                                               : "";
+static const char *direction_of(const devsym__statement *statement) {
+    return devsym__is_scratch(statement)                              ? ", scratch"
+           : devsym__direction_of(statement) == DEVSYM__OPTION_INPUT  ? ", input"
+           : devsym__direction_of(statement) == DEVSYM__OPTION_OUTPUT ? ", output"
+           : statement->site->is_const                                ? ", const"
+                                                                      : "";
 }
 
-static void word_elements(const devsym__shape *shape, const devsym__link *link, char *text,
-                          size_t text_bytes) {
+/* The field has a target, so its elements have a size. */
+static void word_elements(const devsym__field *field, char *text, size_t text_bytes) {
+    const uint64_t element_bytes = field->statement->element_bytes;
     char first[48] = "", capacity[48] = "";
-    if (link->flags & DEVSYM__OPTION_FIRST && shape->details[link->detail].first != 0) {
+    if (field->start != field->pointer) {
         (void)snprintf(first, sizeof first, " from index %" PRId64,
-                       shape->details[link->detail].first);
+                       (int64_t)(field->start - field->pointer) / (int64_t)element_bytes);
     }
-    if (link->flags & DEVSYM__OPTION_CAPACITY) {
-        (void)snprintf(capacity, sizeof capacity, ", capacity %" PRId64,
-                       shape->details[link->detail].capacity);
+    if (field->statement->options & DEVSYM__OPTION_CAPACITY) {
+        (void)snprintf(capacity, sizeof capacity, ", capacity %" PRIu64,
+                       field->room_bytes / element_bytes);
     }
-    (void)snprintf(text, text_bytes, "%" PRId64 " x %zu = %" PRIu64 " bytes%s%s%s", link->count,
-                   link->site->element_bytes, (uint64_t)link->count * link->site->element_bytes,
-                   first, capacity, direction_of(link));
+    (void)snprintf(text, text_bytes, "%" PRIu64 " x %" PRIu64 " = %" PRIu64 " bytes%s%s%s",
+                   field->used_bytes / element_bytes, element_bytes, field->used_bytes, first,
+                   capacity, direction_of(field->statement));
 }
 
-void devsym__word_contents(const devsym__symbol *symbol, uint32_t index, char *text,
+void devsym__word_contents(const devsym__symbol *symbol, uint32_t edge, char *text,
                            size_t text_bytes) {
-    const devsym__link *link = &symbol->binding.shape.links[index];
-    const bool is_null = !symbol->binding.places[index].target;
-    switch (link->kind) {
+    const devsym__field field = devsym__field_at(symbol->mapping.graph, edge);
+    const devsym__statement *statement = field.statement;
+    const bool is_null = !devsym__has_target(&field);
+    switch (statement->kind) {
     case DEVSYM__KIND_MEMBER:
     case DEVSYM__KIND_HOST_ONLY:
         (void)snprintf(text, text_bytes, "%s of %zu bytes",
-                       link->kind == DEVSYM__KIND_MEMBER ? "member" : "host-only field",
-                       link->site->element_bytes);
+                       statement->kind == DEVSYM__KIND_MEMBER ? "member" : "host-only field",
+                       statement->site->element_bytes);
         return;
     case DEVSYM__KIND_FOREIGN:
         (void)snprintf(text, text_bytes, "%s", symbol->adopted ? "adopted" : "foreign");
@@ -112,11 +115,12 @@ void devsym__word_contents(const devsym__symbol *symbol, uint32_t index, char *t
     default:
         if (is_null) {
             (void)snprintf(text, text_bytes, "%s",
-                           link->kind == DEVSYM__KIND_CHILD || link->kind == DEVSYM__KIND_STRING
+                           statement->kind == DEVSYM__KIND_CHILD ||
+                                   statement->kind == DEVSYM__KIND_STRING
                                ? "NULL"
                                : "empty");
         } else {
-            word_elements(&symbol->binding.shape, link, text, text_bytes);
+            word_elements(&field, text, text_bytes);
         }
     }
 }

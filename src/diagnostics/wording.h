@@ -17,13 +17,13 @@ void devsym__add_fact(devsym__facts *facts, const char *format, ...)
 void devsym__symbol_facts(devsym__facts *facts, const devsym__symbol *symbol);
 void devsym__payload_facts(devsym__facts *facts, const devsym__payload *payload);
 
-/* What link `index` holds, as in "4 x 8 = 32 bytes, input". Contains no name of the user's. */
-void devsym__word_contents(const devsym__symbol *symbol, uint32_t index, char *text,
+/* What an edge holds, as in "4 x 8 = 32 bytes, input". Contains no name of the user's. */
+void devsym__word_contents(const devsym__symbol *symbol, uint32_t edge, char *text,
                            size_t text_bytes);
 
 /* Scratch has no host address, and a payload restored from a snapshot may have a made-up one. */
 static inline bool devsym__is_host_address(uint64_t address) {
-    return address != 0 && address >> 62 != 1;
+    return address != 0 && address < DEVSYM__NO_HOST;
 }
 
 /* The "s" of a plural. */

@@ -1,7 +1,8 @@
 /* Device addresses and values, for kernels that take their data as arguments. */
 #include "base/bytes.h"
+#include "graph/lookup.h"
 #include "registry/registry.h"
-#include "store/host_shape.h"
+#include "sync/host_shape.h"
 
 /* These calls move nothing, so a pending download is no obstacle. */
 static devsym_status require_contents(const devsym__symbol *symbol) {
@@ -9,23 +10,26 @@ static devsym_status require_contents(const devsym__symbol *symbol) {
                                                            : devsym__check_state(symbol, true);
 }
 
-static devsym_status find_pointer(devsym__symbol *symbol, const void *host, void **device) {
+static devsym_status find_pointer(devsym__engine *engine, devsym__symbol *symbol, const void *host,
+                                  void **device) {
     DEVSYM__TRY(DEVSYM__REQUIRE(device));
     DEVSYM__TRY(require_contents(symbol));
     if (!host) {
-        *device = (void *)symbol->root->device;
+        *device = (void *)symbol->root->place.device;
         return DEVSYM_OK;
     }
-    DEVSYM__TRY(devsym__build_lookup(symbol));
-    const devsym__payload *payload = devsym__payload_at(symbol, (uint64_t)host, 0);
-    if (!payload) {
+    devsym__graph *graph = symbol->mapping.graph;
+    DEVSYM__TRY(devsym__build_lookup(graph, engine->workers));
+    const uint32_t block = devsym__block_holding(graph, (devsym__range){(uint64_t)host, 0});
+    if (block == DEVSYM__NO_BLOCK) {
         return DEVSYM__FAIL(
             DEVSYM_ERROR_ARGUMENT,
             "%p does not lie in its struct or in one of its arrays, as they were at "
             "the last transfer",
             host);
     }
-    *device = (void *)devsym__device_address(payload, (uint64_t)host);
+    *device = (void *)(symbol->mapping.places[block].device + (uint64_t)host -
+                       devsym__block_at(graph, block)->host);
     return DEVSYM_OK;
 }
 
@@ -35,32 +39,33 @@ devsym_status devsym_device_pointer(devsym_registry *registry, const char *name,
     devsym__symbol *symbol = NULL;
     devsym_status status = devsym__begin_on(&call, registry, name, &symbol);
     if (status == DEVSYM_OK) {
-        status = find_pointer(symbol, host, device);
+        status = find_pointer(&registry->engine, symbol, host, device);
     }
     return devsym__end(&call, status, "device_pointer", name);
 }
 
 static void write_value(const devsym__symbol *symbol, char *value) {
-    const devsym__binding *binding = &symbol->binding;
-    const uint64_t host = symbol->root->host, size_bytes = symbol->type->size_bytes;
-    memcpy(value, (const void *)host, size_bytes);
-    const devsym__fields *opaque = symbol->root->opaque;
-    for (size_t i = 0; opaque && i < opaque->count; i++) {
-        if (opaque->items[i].offset < size_bytes) {
-            memset(value + opaque->items[i].offset, 0, opaque->items[i].size_bytes);
-        }
+    const devsym__payload *root = symbol->root;
+    const devsym__graph *graph = symbol->mapping.graph;
+    const uint64_t size_bytes = symbol->type->size_bytes;
+    memcpy(value, (const void *)devsym__host_of(symbol), size_bytes);
+    /* Another symbol may describe fields of this struct that its own description leaves out. */
+    for (size_t i = 0; i < root->opaque.count && root->opaque.items[i].offset < size_bytes; i++) {
+        const devsym__opaque_field field = root->opaque.items[i];
+        memset(value + field.offset, 0, devsym__min(field.size_bytes, size_bytes - field.offset));
     }
-    for (size_t i = 0; i < binding->lookup->root_links.count; i++) {
-        const devsym__pair field = binding->lookup->root_links.items[i];
-        const devsym__link *link = &binding->shape.links[field.value];
-        if (field.key - host >= size_bytes) {
-            continue; /* in a flexible member */
+    /* Hidden edges count too, since their fields still hold host addresses. */
+    for (size_t position = 0; position < devsym__edge_count(graph); position++) {
+        const devsym__field field = devsym__field_at(graph, devsym__edge_by_field(graph, position));
+        if (field.holder != 0 || field.offset >= size_bytes) {
+            break;
         }
-        if (devsym__is_relocated(link)) {
-            devsym__store_address((uint64_t)value + (field.key - host),
-                                  devsym__device_value_of(binding, field.value));
-        } else {
-            memset(value + (field.key - host), 0, devsym__opaque_bytes(link));
+        if (!devsym__is_relocated(field.statement)) {
+            memset(value + field.offset, 0,
+                   devsym__min(devsym__opaque_bytes(field.statement), size_bytes - field.offset));
+        } else if (!field.is_duplicate && field.offset + sizeof(void *) <= size_bytes) {
+            devsym__store_address((uint64_t)value + field.offset,
+                                  devsym__device_value(&symbol->mapping, &field));
         }
     }
 }
@@ -73,15 +78,13 @@ static devsym_status make_value(devsym__engine *engine, devsym__symbol *symbol, 
         return DEVSYM__FAIL(DEVSYM_ERROR_TYPE, "the size of %s is %zu bytes, not %zu",
                             symbol->type->name, symbol->type->size_bytes, size_bytes);
     }
-    if ((uint64_t)value < symbol->root->host + size_bytes &&
-        symbol->root->host < (uint64_t)value + size_bytes) {
+    if ((uint64_t)value < devsym__host_of(symbol) + size_bytes &&
+        devsym__host_of(symbol) < (uint64_t)value + size_bytes) {
         return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT,
                             "`value` is the host struct itself, which must "
                             "keep its host addresses; pass another variable");
     }
-    DEVSYM__TRY(devsym__require_host_shape(&engine->store, symbol, DEVSYM__QUICK_CHECK_LINKS,
-                                           engine->max_edges));
-    DEVSYM__TRY(devsym__build_lookup(symbol));
+    DEVSYM__TRY(devsym__require_host_shape(engine, symbol, devsym__tunable.max_quick_check_edges));
     write_value(symbol, value);
     return DEVSYM_OK;
 }

@@ -1,3 +1,4 @@
+/* Keeps the list of linked globals, its index by name, and the table of claims. */
 #include "registry/globals.h"
 
 #include "base/hash.h"
@@ -158,14 +159,14 @@ static claim *find_claim(const location *key) {
 }
 
 static devsym_status claim_global(const devsym__engine *engine, devsym__symbol *symbol) {
-    const location key = {engine->device.identity, symbol->root->device};
+    const location key = {engine->device.identity, symbol->root->place.device};
     claim *held = find_claim(&key);
     if (held && held->engine != engine) {
         return DEVSYM__FAIL(DEVSYM_ERROR_EXISTS,
                             "this global belongs to another registry in the same context; release "
                             "it there first (after devsym_release_async, call devsym_wait)");
     }
-    if (held && held->symbol->root->set->symbol) {
+    if (held && held->symbol->root->symbol) {
         return DEVSYM__FAIL(DEVSYM_ERROR_EXISTS, "this global is already registered as \"%s\"",
                             held->symbol->name);
     }
@@ -184,7 +185,7 @@ static devsym_status claim_global(const devsym__engine *engine, devsym__symbol *
         }
     }
     held->engine = engine;
-    held->global = symbol->root->set->global;
+    held->global = symbol->root->variable.global;
     held->symbol = symbol;
     return DEVSYM_OK;
 }
@@ -201,7 +202,7 @@ void devsym__unclaim_global(const devsym__engine *engine, const devsym__symbol *
         return;
     }
     pthread_mutex_lock(&lock);
-    claim *held = find_claim(&(location){engine->device.identity, symbol->root->device});
+    claim *held = find_claim(&(location){engine->device.identity, symbol->root->place.device});
     if (held && held->symbol == symbol) {
         HASH_DEL(claims, held);
         free(held);

@@ -2,7 +2,7 @@
 #ifndef DEVSYM_REGISTRY_GLOBALS_H
 #define DEVSYM_REGISTRY_GLOBALS_H
 
-#include "transfer/engine.h"
+#include "sync/engine.h"
 
 /* The back end that the program's globals were compiled for; CUDA if it has none, or both. */
 devsym_backend devsym__default_backend(void);

@@ -129,7 +129,7 @@ static devsym_status publish(devsym_registry *registry, devsym__named *named) {
         return DEVSYM_ERROR_NO_MEMORY;
     }
     registry->all.count = 0;
-    const devsym_status status = named->symbol.root->set->global
+    const devsym_status status = named->symbol.root->variable.global
                                      ? devsym__claim_global(&registry->engine, &named->symbol)
                                      : DEVSYM_OK;
     if (status != DEVSYM_OK) {
@@ -147,8 +147,9 @@ devsym_status devsym__add_symbol_at(devsym_registry *registry, const char *name,
         return DEVSYM_ERROR_NO_MEMORY;
     }
     devsym__symbol *symbol = &named->symbol;
-    devsym_status status = devsym__create_root(&engine->store, (uint64_t)host, type->size_bytes,
-                                               type->alignment, address, &symbol->root);
+    devsym_status status =
+        devsym__create_root(&engine->pool, (devsym__range){(uint64_t)host, type->size_bytes},
+                            type->alignment, address, &symbol->root);
     if (status != DEVSYM_OK) {
         free(named);
         return status;
@@ -158,8 +159,8 @@ devsym_status devsym__add_symbol_at(devsym_registry *registry, const char *name,
     symbol->name = named->name;
     symbol->type = type;
     symbol->holds = 1;
-    symbol->root->set->global = global;
-    symbol->root->set->symbol = symbol;
+    symbol->root->variable.global = global;
+    symbol->root->symbol = symbol;
     status = publish(registry, named);
     if (status != DEVSYM_OK) {
         devsym__let_go(engine, symbol);
@@ -171,7 +172,7 @@ void devsym__remove_name(devsym_registry *registry, devsym__symbol *symbol) {
     devsym__named *named = (devsym__named *)symbol;
     HASH_DEL(registry->names, named); // NOLINT(clang-analyzer-core.NullDereference): it is there
     registry->all.count = 0;
-    symbol->root->set->symbol = NULL;
+    symbol->root->symbol = NULL;
 }
 
 devsym_status devsym__register_global(devsym_registry *registry, const char *name,

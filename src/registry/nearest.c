@@ -1,3 +1,4 @@
+/* Measures the edit distance between names. */
 #include "registry/nearest.h"
 
 #include "base/memory.h"

@@ -1,3 +1,5 @@
+/* Opens a registry with the monitor's hooks: the log, the leak report, the checks and the ranges.
+ */
 #include "registry/monitor.h"
 
 #include "base/clock.h"
@@ -45,17 +47,17 @@ static devsym_status open_log(const char *value, FILE **log) {
 
 static devsym_status start_checking(const char *value, devsym__engine *engine) {
     if (strcmp(value, "sanitizer") == 0) {
-        engine->store.placement = DEVSYM__PLACE_ALONE;
+        engine->pool.placement = DEVSYM__ALONE;
         return DEVSYM_OK;
     }
     if (strcmp(value, "1") != 0) {
         return refuse_setting("DEVSYM_CHECK", "0, 1 or sanitizer");
     }
-    engine->store.placement = DEVSYM__PLACE_GUARDED;
-    return devsym__side_stream(engine, &engine->store.guard_stream);
+    engine->pool.placement = DEVSYM__GUARDED;
+    return devsym__side_stream(&engine->transport, &engine->pool.guard_stream);
 }
 
-devsym_status devsym__monitor_open(devsym_registry *registry) {
+static devsym_status monitor_open(devsym_registry *registry) {
     const char *log = setting("DEVSYM_LOG"), *leaks = setting("DEVSYM_LEAKS"),
                *check = setting("DEVSYM_CHECK");
     const bool has_ranges = devsym__nvtx_is_attached();
@@ -76,7 +78,7 @@ devsym_status devsym__monitor_open(devsym_registry *registry) {
     return log ? open_log(log, &registry->monitor->log) : DEVSYM_OK;
 }
 
-void devsym__monitor_close(devsym_registry *registry) {
+static void monitor_close(devsym_registry *registry) {
     if (registry->monitor && registry->monitor->log && registry->monitor->log != stderr) {
         (void)fclose(registry->monitor->log);
     }
@@ -102,13 +104,13 @@ static void write_title(devsym__call *call, const char *verb, const char *const 
     }
 }
 
-void devsym__monitor_begin(devsym__call *call) {
+static void monitor_begin(devsym__call *call) {
     call->watch.title[0] = '\0';
     call->watch.started_ns = devsym__now_ns();
 }
 
-void devsym__monitor_announce(devsym__call *call, const char *verb, const char *const *names,
-                              size_t count) {
+static void monitor_announce(devsym__call *call, const char *verb, const char *const *names,
+                             size_t count) {
     write_title(call, verb, names, count);
     if (call->registry->monitor->has_ranges) {
         devsym__nvtx_push(call->watch.title);
@@ -126,8 +128,8 @@ static void log_call(FILE *log, const devsym__call *call, totals done) {
                   microseconds > 0 ? size_bytes / microseconds / 1e3 : 0);
 }
 
-void devsym__monitor_end(devsym__call *call, devsym_status status, const char *verb,
-                         const char *name) {
+static void monitor_end(devsym__call *call, devsym_status status, const char *verb,
+                        const char *name) {
     devsym__monitor *monitor = call->registry->monitor;
     const bool is_announced = call->watch.title[0] != '\0';
     if (is_announced && monitor->has_ranges) {
@@ -155,7 +157,7 @@ void devsym__monitor_end(devsym__call *call, devsym_status status, const char *v
     (void)fflush(monitor->log);
 }
 
-void devsym__monitor_report_leaks(const devsym_registry *registry) {
+static void monitor_report_leaks(const devsym_registry *registry) {
     enum {
         LISTED_SYMBOLS = 20
     };
@@ -163,22 +165,22 @@ void devsym__monitor_report_leaks(const devsym_registry *registry) {
         return;
     }
     FILE *file = registry->monitor->log ? registry->monitor->log : stderr;
-    const devsym__store *store = &registry->engine.store;
+    const devsym__pool *pool = &registry->engine.pool;
     const unsigned symbol_count = HASH_COUNT(registry->names);
     (void)fprintf(file,
                   "devsym: left at close: %u symbol%s, %" PRIu64 " payload%s of %" PRIu64
                   " bytes, %zu exported tensor%s\n",
-                  symbol_count, devsym__plural(symbol_count), store->payload_count,
-                  devsym__plural(store->payload_count), store->payload_bytes,
-                  registry->export_count, devsym__plural(registry->export_count));
+                  symbol_count, devsym__plural(symbol_count), pool->payload_count,
+                  devsym__plural(pool->payload_count), pool->payload_bytes, registry->export_count,
+                  devsym__plural(registry->export_count));
     const devsym__named *named = registry->names;
     for (int listed = 0; named && listed < LISTED_SYMBOLS; listed++, named = named->hh.next) {
-        const devsym__binding *binding = &named->symbol.binding;
-        uint64_t size_bytes = 0;
-        for (size_t i = 0; i < binding->reached_count; i++) {
-            size_bytes += binding->reached[i]->flags & DEVSYM__PAYLOAD_ROOT
+        const devsym__mapping *mapping = &named->symbol.mapping;
+        uint64_t size_bytes = mapping->adopted ? mapping->adopted->block.size_bytes : 0;
+        for (size_t i = 1; mapping->graph && i < devsym__block_count(mapping->graph); i++) {
+            size_bytes += devsym__is_other_root(mapping->graph, i)
                               ? 0
-                              : binding->reached[i]->size_bytes;
+                              : devsym__block_at(mapping->graph, i)->size_bytes;
         }
         (void)fprintf(
             file, "devsym:   \"%s\": %" PRIu64 " reference%s, reaches %" PRIu64 " bytes%s\n",
@@ -192,18 +194,25 @@ void devsym__monitor_report_leaks(const devsym_registry *registry) {
 
 /* ---- The checks ----------------------------------------------------------------------------- */
 
-devsym_status devsym__monitor_check(devsym_registry *registry, devsym__symbols symbols,
-                                    bool is_upload, bool is_async) {
+static devsym_status monitor_check(devsym_registry *registry, devsym__symbols symbols,
+                                   bool is_upload, bool is_async) {
     devsym__engine *engine = &registry->engine;
-    if (engine->store.placement == DEVSYM__PLACE_PACKED) {
+    if (engine->pool.placement == DEVSYM__PACKED) {
         return DEVSYM_OK;
     }
     DEVSYM__TRY(is_upload ? devsym__check_host(engine, symbols) : DEVSYM_OK);
     return devsym__check_guards(engine, symbols, is_async);
 }
 
-devsym_status devsym__monitor_check_all(devsym_registry *registry) {
+static devsym_status monitor_check_all(devsym_registry *registry) {
     devsym__symbols symbols;
     DEVSYM__TRY(devsym__select(registry, NULL, 0, &symbols));
     return devsym__check_guards(&registry->engine, symbols, true);
+}
+
+devsym_status devsym_open(devsym_registry **registry, const devsym_options *options) {
+    static const devsym__monitor_hooks hooks = {
+        monitor_open, monitor_close, monitor_begin,     monitor_announce,
+        monitor_end,  monitor_check, monitor_check_all, monitor_report_leaks};
+    return devsym__conclude(devsym__open_registry(registry, options, &hooks), "open", NULL);
 }
