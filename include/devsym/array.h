@@ -11,14 +11,15 @@
 #include <devsym/devsym.h>
 
 /* Defines and describes `name`, an array of another element type. T holds no pointer to follow. */
-#define DEVSYM_ARRAY_TYPE(name, T)               \
-    typedef struct name {                        \
-        T *data;                                 \
-        int64_t count;                           \
-    } name;                                      \
-    DEVSYM_TYPE(name, array) {                   \
-        DEVSYM_ARRAY(array->data, array->count); \
-    }                                            \
+#define DEVSYM_ARRAY_TYPE(name, T)                               \
+    typedef T DEVSYM__NAME(name, element);                       \
+    typedef struct name {                                        \
+        DEVSYM__NAME(name, element) * data;                      \
+        int64_t count;                                           \
+    } name;                                                      \
+    DEVSYM_TYPE(name, devsym__array) {                           \
+        DEVSYM_ARRAY(devsym__array->data, devsym__array->count); \
+    }                                                            \
     DEVSYM_DECLARE_TYPE(name)
 
 /* The element `array.data[index]`, in kernels and on the host, of any struct with `data` and

@@ -6,8 +6,9 @@
  * and the same for the other element types of <devsym/array.h>. Both forms have one layout, so
  * devsym_swap exchanges them, and `{grid.data, grid.shape}` is a view of a grid.
  *
- * `data` points to the element at the lower bounds. A transfer moves everything from the lowest
- * element's address to the highest's, so also what lies between strided elements. */
+ * `data` points to the element at the lower bounds. The device has room for everything from the
+ * lowest element's address to the highest's, and an upload reads all of that. A download writes
+ * only the elements, and leaves what lies between them. */
 #ifndef DEVSYM_GRID_H
 #define DEVSYM_GRID_H
 
@@ -37,15 +38,17 @@ typedef struct devsym_shape {
 DEVSYM__INLINE int64_t devsym_shape_count(const devsym_shape *shape);
 
 /* Defines and describes `name`, a grid of another element type. T holds no pointer to follow. */
-#define DEVSYM_GRID_TYPE(name, T)                                       \
-    typedef struct name {                                               \
-        T *data;                                                        \
-        devsym_shape shape;                                             \
-    } name;                                                             \
-    DEVSYM_TYPE(name, grid) {                                           \
-        const devsym__span span = devsym__span_of(&grid->shape);        \
-        DEVSYM_ARRAY(grid->data, span.count, DEVSYM_FIRST(span.first)); \
-    }                                                                   \
+#define DEVSYM_GRID_TYPE(name, T)                                                             \
+    typedef T DEVSYM__NAME(name, element);                                                    \
+    typedef struct name {                                                                     \
+        DEVSYM__NAME(name, element) * data;                                                   \
+        devsym_shape shape;                                                                   \
+    } name;                                                                                   \
+    DEVSYM_TYPE(name, devsym__grid) {                                                         \
+        const devsym__span devsym__all = devsym__span_of(&devsym__grid->shape);               \
+        DEVSYM_ARRAY(devsym__grid->data, devsym__all.count, DEVSYM_FIRST(devsym__all.first),  \
+                     devsym__mark_gaps(&devsym__e, &devsym__grid->shape, devsym__all.count)); \
+    }                                                                                         \
     DEVSYM_DECLARE_TYPE(name)
 
 /* DEVSYM_GRID_AT(grid, i, j, ...): an element, given one index for each dimension. It is checked as
@@ -121,6 +124,26 @@ DEVSYM__INLINE devsym__span devsym__span_of(const devsym_shape *shape) {
         span.first -= stride < 0 ? reach : 0;
     }
     return span;
+}
+
+/* Sets the option for a grid whose elements do not fill its span. Starting from one element, a
+ * dimension extends the filled stretch if its stride is no longer than that stretch. */
+static inline devsym__extent *devsym__mark_gaps(devsym__extent *extent, const devsym_shape *shape,
+                                                int64_t span_count) {
+    int64_t filled = 1;
+    unsigned used = 0;
+    for (int pass = 0; filled < span_count && pass < shape->rank; pass++) {
+        for (int d = 0; d < shape->rank; d++) {
+            const int64_t stride = shape->extent[d] > 1 ? shape->stride[d] : 0;
+            const int64_t length = stride < 0 ? -stride : stride;
+            if (!(used >> d & 1) && length <= filled) {
+                used |= 1u << d;
+                filled += (shape->extent[d] - 1) * length;
+            }
+        }
+    }
+    extent->strides = shape;
+    return devsym__option(extent, filled < span_count ? DEVSYM__OPTION_STRIDED : 0);
 }
 
 #ifdef DEVSYM_CHECKED

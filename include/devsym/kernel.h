@@ -42,41 +42,42 @@ static inline int devsym__take_error(cudaError_t error) {
 /* Only the runtime that this file is linked with can resolve its symbols, so the calls live here.
  * The parameters have reserved names, so that none hides the user's variable. */
 #define DEVSYM__ACCESSORS(variable, id)                                                           \
-    static int id##_locate(void **devsym__address) {                                              \
+    static int devsym__locate_##id(void **devsym__address) {                                      \
         return devsym__take_error(cudaGetSymbolAddress(devsym__address, variable));               \
     }                                                                                             \
-    static int id##_write(size_t devsym__offset, const void *devsym__source,                      \
-                          size_t devsym__size_bytes, void *devsym__stream) {                      \
+    static int devsym__write_##id(size_t devsym__offset, const void *devsym__source,              \
+                                  size_t devsym__size_bytes, void *devsym__stream) {              \
         return devsym__take_error(                                                                \
             cudaMemcpyToSymbolAsync(variable, devsym__source, devsym__size_bytes, devsym__offset, \
                                     cudaMemcpyDefault, (cudaStream_t)devsym__stream));            \
     }
-#define DEVSYM__ACCESS(id) DEVSYM_BACKEND_CUDA, id##_locate, id##_write
+#define DEVSYM__ACCESS(id) DEVSYM_BACKEND_CUDA, devsym__locate_##id, devsym__write_##id
 #else
 #define DEVSYM__DEVICE
 #define DEVSYM__CONSTANT
-#define DEVSYM__ACCESSORS(variable, id)              \
-    static int id##_locate(void **devsym__address) { \
-        *devsym__address = (void *)&variable;        \
-        return 0;                                    \
+#define DEVSYM__ACCESSORS(variable, id)                      \
+    static int devsym__locate_##id(void **devsym__address) { \
+        *devsym__address = (void *)&(variable);              \
+        return 0;                                            \
     }
-#define DEVSYM__ACCESS(id) DEVSYM_BACKEND_HOST, id##_locate, 0
+#define DEVSYM__ACCESS(id) DEVSYM_BACKEND_HOST, devsym__locate_##id, 0
 #endif
 
 /* The constructor may run before CUDA has registered the variable, so it only links the record.
  * The declaration at the end takes the user's semicolon, and refuses a variable of another size. */
 #define DEVSYM__RECORD(T, variable, flags, id) DEVSYM__RECORD_NOW(T, variable, flags, id)
-#define DEVSYM__RECORD_NOW(T, variable, flags, id)                                          \
-    DEVSYM__ACCESSORS(variable, id)                                                         \
-    DEVSYM__OWN_TYPE(T, id##_own_type)                                                      \
-    static devsym__global id = {sizeof(devsym__global), #variable, #T, sizeof(T),    flags, \
-                                DEVSYM__ACCESS(id),     0,         0,  id##_own_type};      \
-    __attribute__((constructor(101))) static void id##_link(void) {                         \
-        devsym__link_global(&id);                                                           \
-    }                                                                                       \
-    __attribute__((destructor(101))) static void id##_unlink(void) {                        \
-        devsym__unlink_global(&id);                                                         \
-    }                                                                                       \
-    typedef char id##_has_the_size_of_its_type[sizeof(variable) == sizeof(T) ? 1 : -1]
+#define DEVSYM__RECORD_NOW(T, variable, flags, id)                                         \
+    DEVSYM__ACCESSORS(variable, id)                                                        \
+    DEVSYM__OWN_TYPE(T, devsym__own_type_##id)                                             \
+    static devsym__global id = {                                                           \
+        sizeof(devsym__global), #variable, #T, sizeof(T), flags, DEVSYM__ACCESS(id), 0, 0, \
+        devsym__own_type_##id};                                                            \
+    __attribute__((constructor(101))) static void devsym__link_##id(void) {                \
+        devsym__link_global(&id);                                                          \
+    }                                                                                      \
+    __attribute__((destructor(101))) static void devsym__unlink_##id(void) {               \
+        devsym__unlink_global(&id);                                                        \
+    }                                                                                      \
+    typedef char devsym__has_the_size_of_its_type_##id[sizeof(variable) == sizeof(T) ? 1 : -1]
 
 #endif
