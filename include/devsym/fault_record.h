@@ -44,6 +44,10 @@ DEVSYM_API void devsym__unlink_fault_source(devsym__fault_source *source);
 /* For code that runs on the host, in any thread. */
 DEVSYM_API void devsym__report_host_fault(const devsym__fault *fault);
 
+/* For DEVSYM_LAUNCH, in the context of the launch. `code` is a cudaError_t. */
+DEVSYM_API void devsym__report_refused_launch(int code, const char *kernel, const char *file,
+                                              int line);
+
 #ifdef __cplusplus
 }
 #endif

@@ -2,7 +2,7 @@
 #ifndef DEVSYM_LAUNCH_H
 #define DEVSYM_LAUNCH_H
 
-#include <devsym/devsym.h>
+#include <devsym/fault_record.h>
 
 #if defined(__CUDACC__) && defined(DEVSYM_HOST)
 #error "devsym: -DDEVSYM_HOST is for a C or C++ compiler, not for nvcc"
@@ -17,7 +17,10 @@
  *     DEVSYM_LAUNCH(scale, count, 2.0f);
  *
  * It takes up to 8 arguments after the count. On the host they are evaluated once for each index.
- * Mark the functions that a kernel calls with DEVSYM_FUNCTION. */
+ * Mark the functions that a kernel calls with DEVSYM_FUNCTION.
+ *
+ * If CUDA refuses the launch, each open registry of the context reports that once: in
+ * devsym_check_kernels, or in the next call that reads results. So does cudaGetLastError. */
 #ifdef __CUDACC__
 #define DEVSYM_FUNCTION static inline __host__ __device__
 #define DEVSYM_KERNEL(name, ...)                  \
@@ -27,7 +30,8 @@
     };                                            \
     }                                             \
     __device__ void name::body(__VA_ARGS__)
-#define DEVSYM_LAUNCH(name, ...) devsym__launcher<name>::launch(__VA_ARGS__)
+#define DEVSYM_LAUNCH(name, ...) \
+    devsym__launcher<name>::launch(#name, __FILE__, __LINE__, __VA_ARGS__)
 #else
 #define DEVSYM_FUNCTION static inline
 #define DEVSYM_KERNEL(name, ...) static void name(__VA_ARGS__)
@@ -49,18 +53,30 @@ __global__ void devsym__for_each(size_t count, Arguments... arguments) {
     }
 }
 
+/* The <<< >>> form has no result, and the thread's last error may be an older one of the program's.
+ */
+template <class Kernel, class... Arguments>
+cudaError_t devsym__start(size_t count, Arguments... arguments) {
+    const size_t threads = 256, max_blocks = 1 << 20, blocks = (count + threads - 1) / threads;
+    void (*const kernel)(size_t, Arguments...) = devsym__for_each<Kernel, Arguments...>;
+    void *addresses[] = {&count, (void *)__builtin_addressof(arguments)...};
+    return cudaLaunchKernel((const void *)kernel,
+                            dim3((unsigned)(blocks < max_blocks ? blocks : max_blocks)),
+                            dim3((unsigned)threads), addresses, 0, 0);
+}
+
 /* The arguments become the body's parameter types on the host, as in a call. Their own types might
  * not suit a kernel: NULL would be an integer, and an unnamed enum would not compile. */
 template <class Kernel, class Body = decltype(&Kernel::body)> struct devsym__launcher;
 template <class Kernel, class Index, class... Parameters>
 struct devsym__launcher<Kernel, void (*)(Index, Parameters...)> {
-    template <class Count> static void launch(Count count, Parameters... arguments) {
-        const size_t threads = 256, most_blocks = 1 << 20;
-        if (count > 0) {
-            const size_t blocks = ((size_t)count + threads - 1) / threads;
-            devsym__for_each<Kernel>
-                <<<(unsigned)(blocks < most_blocks ? blocks : most_blocks), (unsigned)threads>>>(
-                    (size_t)count, arguments...);
+    template <class Count>
+    static void launch(const char *name, const char *file, int line, Count count,
+                       Parameters... arguments) {
+        const cudaError_t error =
+            count > 0 ? devsym__start<Kernel>((size_t)count, arguments...) : cudaSuccess;
+        if (error != cudaSuccess) {
+            devsym__report_refused_launch((int)error, name, file, line);
         }
     }
 };

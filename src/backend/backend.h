@@ -1,4 +1,4 @@
-/* The table of operations that CUDA and the host each fill in. Only device.c calls it. */
+/* The table of operations that CUDA and the host each fill in. */
 #ifndef DEVSYM_BACKEND_BACKEND_H
 #define DEVSYM_BACKEND_BACKEND_H
 
@@ -53,10 +53,15 @@ typedef struct {
     /* `identity` is equal for two openings exactly if they share their globals. */
     devsym_status (*open)(void **context, uint64_t *identity);
     void (*close)(void *context, bool is_alive);
-    /* Fails if the context, and with it everything that was allocated in it, is gone. */
+    /* Fails with DEVSYM_ERROR_DEVICE if the context, and with it everything that was allocated in
+     * it, is gone, and with DEVSYM_ERROR_STATE if this thread may not use it now, as in a stream's
+     * host function. Any thread may call it at any time. It sets no cause. */
     devsym_status (*enter)(void *context, devsym__scope *scope);
     void (*leave)(void *context, const devsym__scope *scope);
-    devsym_status (*synchronize)(void);
+    /* Waits for all work that can reach the context's memory. That invalidates any graph capture in
+     * the context. The second form leaves captures valid, and is slower. */
+    devsym_status (*synchronize)(void *context);
+    devsym_status (*synchronize_beside_captures)(void *context);
     /* Turns a code from a global's accessor into a status and a cause. */
     devsym_status (*explain)(int code, const char *action);
 
@@ -65,9 +70,10 @@ typedef struct {
     /* Kernels can use pinned memory at its host address. */
     devsym_status (*pin)(size_t size_bytes, void **memory);
     void (*unpin)(void *memory);
-    bool (*is_pinned)(uint64_t address, uint64_t size_bytes);
+    /* Whether the device can read all of a range directly or, with `is_written`, write it. */
+    bool (*is_pinned)(uint64_t address, uint64_t size_bytes, bool is_written);
     devsym__memory (*classify)(uint64_t address);
-    int (*ordinal)(void); /* of the entered context's device */
+    int (*ordinal)(void);          /* of the entered context's device */
     uint64_t (*total_bytes)(void); /* of its memory */
 
     devsym_status (*copy)(devsym__direction, uint64_t to, uint64_t from, uint64_t size_bytes,
@@ -86,6 +92,7 @@ typedef struct {
     devsym_status (*create_stream)(devsym_stream *stream);
     void (*destroy_stream)(devsym_stream);
     devsym_status (*wait_for_stream)(devsym_stream);
+    /* Fails for a stream of another context. */
     devsym_status (*is_capturing)(devsym_stream, bool *capturing);
 
     devsym_status (*create_event)(devsym__event *event);

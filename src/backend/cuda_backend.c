@@ -6,6 +6,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+/* The major version of the nvcc that built the library's kernels. The build sets it. */
+#ifndef DEVSYM__NVCC_MAJOR
+#define DEVSYM__NVCC_MAJOR 12
+#endif
+
 #define CALL(action, call) devsym__cuda_explain(devsym__cu.call, action)
 
 typedef struct {
@@ -14,7 +19,31 @@ typedef struct {
     unsigned long long id;
     bool retains_primary;
     int device;
+    void *owner;     /* of its memory and globals: itself or, if it is green, the primary context */
+    uint64_t anchor; /* a small allocation for cuda_synchronize_beside_captures, or 0 */
 } cuda_context;
+
+/* The context that owns a context's memory and globals. */
+static void *owner_of(void *handle) {
+    void *owner = handle, *green = NULL, *primary = NULL, *popped;
+    int device = 0;
+    if (!devsym__cu.cuStreamGetGreenCtx || devsym__cu.cuCtxPushCurrent(handle) != 0) {
+        return owner;
+    }
+    /* A green context retains the primary one, so this neither creates nor destroys that. */
+    if (devsym__cu.cuStreamGetGreenCtx(NULL, &green) == 0 && green &&
+        devsym__cu.cuCtxGetDevice(&device) == 0 &&
+        devsym__cu.cuDevicePrimaryCtxRetain(&primary, device) == 0) {
+        devsym__cu.cuDevicePrimaryCtxRelease(device);
+        owner = primary;
+    }
+    devsym__cu.cuCtxPopCurrent(&popped);
+    return owner;
+}
+
+static bool share_memory(void *first, void *second) {
+    return first == second || owner_of(first) == owner_of(second);
+}
 
 static devsym_status attach(cuda_context *context) {
     DEVSYM__TRY(CALL("finding the current context", cuCtxGetCurrent(&context->handle)));
@@ -34,41 +63,20 @@ static devsym_status attach(cuda_context *context) {
     return CALL("identifying the context", cuCtxGetId(context->handle, &context->id));
 }
 
-static void cuda_close(void *state, bool is_alive) {
-    cuda_context *context = state;
-    if (context->retains_primary && is_alive) {
-        devsym__cu.cuDevicePrimaryCtxRelease(context->device);
-    }
-    free(context);
-}
-
-static devsym_status cuda_open(void **state, uint64_t *identity) {
-    DEVSYM__TRY(devsym__cuda_start());
-    cuda_context *context = devsym__allocate_zeroed(1, sizeof *context);
-    if (!context) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
-    const devsym_status status = attach(context);
-    if (status != DEVSYM_OK) {
-        cuda_close(context, true);
-        return status;
-    }
-    *state = context;
-    *identity = context->id + 1; /* 0 is the host's */
-    return DEVSYM_OK;
-}
-
 static devsym_status cuda_enter(void *state, devsym__scope *scope) {
     const cuda_context *context = state;
     unsigned long long id = 0;
     void *current = NULL;
-    if (devsym__cu.cuCtxGetId(context->handle, &id) != 0 || id != context->id ||
-        devsym__cu.cuCtxGetCurrent(&current) != 0) {
+    const int code = devsym__cu.cuCtxGetId(context->handle, &id);
+    if (code != DEVSYM__CU_NOT_PERMITTED && (code != 0 || id != context->id)) {
         return DEVSYM_ERROR_DEVICE;
+    }
+    if (code != 0 || devsym__cu.cuCtxGetCurrent(&current) != 0) {
+        return DEVSYM_ERROR_STATE;
     }
     scope->pushed_context = current != context->handle;
     if (scope->pushed_context && devsym__cu.cuCtxPushCurrent(context->handle) != 0) {
-        return DEVSYM_ERROR_DEVICE;
+        return DEVSYM_ERROR_STATE;
     }
     /* Otherwise allocating or waiting here would invalidate a capture in an unrelated stream. */
     scope->capture_mode = DEVSYM__CU_CAPTURE_MODE_RELAXED;
@@ -86,8 +94,75 @@ static void cuda_leave(void *state, const devsym__scope *scope) {
     }
 }
 
-static devsym_status cuda_synchronize(void) {
-    return CALL("waiting for the device", cuCtxSynchronize());
+static void cuda_close(void *state, bool is_alive) {
+    cuda_context *context = state;
+    devsym__scope scope;
+    if (context->anchor && is_alive && cuda_enter(context, &scope) == DEVSYM_OK) {
+        devsym__cu.cuMemFree(context->anchor);
+        cuda_leave(context, &scope);
+    }
+    if (context->retains_primary && is_alive) {
+        devsym__cu.cuDevicePrimaryCtxRelease(context->device);
+    }
+    free(context);
+}
+
+static devsym_status cuda_open(void **state, uint64_t *identity) {
+    DEVSYM__TRY(devsym__cuda_start());
+    cuda_context *context = devsym__allocate_zeroed(1, sizeof *context);
+    if (!context) {
+        return DEVSYM_ERROR_NO_MEMORY;
+    }
+    unsigned long long owner_id = 0;
+    devsym_status status = attach(context);
+    if (status == DEVSYM_OK) {
+        context->owner = owner_of(context->handle);
+        status = CALL("identifying the context", cuCtxGetId(context->owner, &owner_id));
+    }
+    if (status != DEVSYM_OK) {
+        cuda_close(context, true);
+        return status;
+    }
+    *state = context;
+    *identity = owner_id + 1; /* 0 is the host's */
+    return DEVSYM_OK;
+}
+
+static int wait_by_synchronizing(cuda_context *context) {
+    (void)context;
+    return devsym__cu.cuCtxSynchronize();
+}
+
+/* CUDA cannot say whether a non-blocking stream is capturing, and cuCtxSynchronize would invalidate
+ * such a capture. cuMemFree also waits for all of the context's work, and leaves captures alone.
+ * The anchor keeps a page mapped for these small allocations, which makes them quick. */
+static int wait_by_freeing(cuda_context *context) {
+    uint64_t address = 0;
+    if (!context->anchor && devsym__cu.cuMemAlloc(&address, 1) == 0) {
+        context->anchor = address;
+    }
+    return devsym__cu.cuMemAlloc(&address, 1) == 0 ? devsym__cu.cuMemFree(address)
+                                                   : devsym__cu.cuCtxSynchronize();
+}
+
+/* A green context waits only for its own work. The primary one waits for its green ones too. */
+static devsym_status wait_in_owner(cuda_context *context, int (*wait)(cuda_context *)) {
+    const bool is_green = context->owner != context->handle;
+    int code = is_green ? devsym__cu.cuCtxPushCurrent(context->owner) : 0;
+    if (code == 0) {
+        void *popped;
+        code = wait(context);
+        (void)(is_green ? devsym__cu.cuCtxPopCurrent(&popped) : 0);
+    }
+    return devsym__cuda_explain(code, "waiting for the device");
+}
+
+static devsym_status cuda_synchronize(void *state) {
+    return wait_in_owner(state, wait_by_synchronizing);
+}
+
+static devsym_status cuda_synchronize_beside_captures(void *state) {
+    return wait_in_owner(state, wait_by_freeing);
 }
 
 static devsym_status explain_allocation(int code, const char *kind, uint64_t size_bytes) {
@@ -117,7 +192,15 @@ static void cuda_unpin(void *memory) {
     devsym__cu.cuMemFreeHost(memory);
 }
 
-static bool cuda_is_pinned(uint64_t address, uint64_t size_bytes) {
+/* Memory that was registered with cudaHostRegisterReadOnly is not. */
+static bool is_writable(uint64_t address) {
+    unsigned access = 0;
+    return devsym__cu.cuPointerGetAttribute(&access, DEVSYM__CU_POINTER_ACCESS_FLAGS, address) ==
+               0 &&
+           access == DEVSYM__CU_ACCESS_READ_WRITE;
+}
+
+static bool cuda_is_pinned(uint64_t address, uint64_t size_bytes, bool is_written) {
     unsigned type = 0, is_managed = 0;
     uint64_t start = 0;
     size_t range_bytes = 0;
@@ -126,7 +209,7 @@ static bool cuda_is_pinned(uint64_t address, uint64_t size_bytes) {
     void *values[] = {&type, &is_managed, &start, &range_bytes};
     return devsym__cu.cuPointerGetAttributes(4, attributes, values, address) == 0 &&
            type == DEVSYM__CU_MEMORY_TYPE_HOST && !is_managed && start <= address &&
-           address + size_bytes <= start + range_bytes;
+           address + size_bytes <= start + range_bytes && (!is_written || is_writable(address));
 }
 
 static devsym__memory cuda_classify(uint64_t address) {
@@ -172,8 +255,27 @@ static devsym_status cuda_zero(uint64_t to, uint64_t size_bytes, devsym_stream s
     return CALL("zeroing device memory", cuMemsetD8Async(to, 0, size_bytes, stream));
 }
 
+/* A driver runs code from any toolkit of its own major version or an earlier one. */
+static devsym_status explain_loading(int code, const char *action) {
+    char remark[192] = "";
+    int version = 0;
+    if (code != 0 && code != DEVSYM__CU_OUT_OF_MEMORY &&
+        devsym__cu.cuDriverGetVersion(&version) == 0) {
+        (void)snprintf(remark, sizeof remark,
+                       "; devsym's kernels were built with nvcc %d and need a driver for CUDA %d.0 "
+                       "or later%s, "
+                       "and this driver is for CUDA %d.%d",
+                       DEVSYM__NVCC_MAJOR, DEVSYM__NVCC_MAJOR,
+                       DEVSYM__NVCC_MAJOR == 12   ? " (525 or later)"
+                       : DEVSYM__NVCC_MAJOR == 13 ? " (580 or later)"
+                                                  : "",
+                       version / 1000, version % 1000 / 10);
+    }
+    return devsym__cuda_explain_further(code, action, remark);
+}
+
 static devsym_status cuda_load_module(const unsigned char *image, void **module) {
-    return CALL("loading devsym's kernels", cuModuleLoadData(module, image));
+    return explain_loading(devsym__cu.cuModuleLoadData(module, image), "loading devsym's kernels");
 }
 
 static void cuda_unload_module(void *module) {
@@ -182,8 +284,8 @@ static void cuda_unload_module(void *module) {
 
 static devsym_status cuda_find_function(void *module, const devsym__kernel *kernel,
                                         void **function) {
-    return CALL("finding one of devsym's kernels",
-                cuModuleGetFunction(function, module, kernel->name));
+    return explain_loading(devsym__cu.cuModuleGetFunction(function, module, kernel->name),
+                           "finding one of devsym's kernels");
 }
 
 static int get_global(devsym__code code, const char *name, uint64_t *address, size_t *size_bytes) {
@@ -209,7 +311,7 @@ static devsym_status cuda_find_variable(void *state, devsym__code code, const ch
     void *owner = NULL, *value = &owner;
     DEVSYM__TRY(
         CALL("examining the variable", cuPointerGetAttributes(1, &attribute, &value, *address)));
-    return owner && owner != context->handle
+    return owner && !share_memory(owner, context->handle)
                ? DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT,
                               "this code was loaded in another context than the registry's")
                : DEVSYM_OK;
@@ -234,16 +336,43 @@ static devsym_status cuda_wait_for_stream(devsym_stream stream) {
     return CALL("waiting for the stream", cuStreamSynchronize(stream));
 }
 
+/* CUDA takes copies in a stream of another context, and refuses only the event after them. */
+static devsym_status check_context_of(devsym_stream stream) {
+    void *its = NULL, *own = NULL;
+    const int code = devsym__cu.cuStreamGetCtx(stream, &its);
+    /* That is how drivers for CUDA 12 answer for a stream of a green context. */
+    if (code == DEVSYM__CU_NOT_SUPPORTED) {
+        return DEVSYM_OK;
+    }
+    DEVSYM__TRY(devsym__cuda_explain(code, "examining the stream"));
+    DEVSYM__TRY(CALL("finding the current context", cuCtxGetCurrent(&own)));
+    return share_memory(its, own)
+               ? DEVSYM_OK
+               : DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT,
+                              "the stream belongs to another context than the registry's; each "
+                              "GPU needs a registry of its own");
+}
+
 static devsym_status cuda_is_capturing(devsym_stream stream, bool *capturing) {
     int state = 0;
     const int code = devsym__cu.cuStreamIsCapturing(stream, &state);
     /* The legacy stream gives this code while a stream that synchronises with it captures. */
     *capturing = code == DEVSYM__CU_CAPTURE_IMPLICIT || state != 0;
-    return *capturing ? DEVSYM_OK : devsym__cuda_explain(code, "examining the stream");
+    if (*capturing) {
+        return DEVSYM_OK;
+    }
+    DEVSYM__TRY(devsym__cuda_explain(code, "examining the stream"));
+    return stream ? check_context_of(stream) : DEVSYM_OK;
 }
 
+/* A wait for a stream follows the context's scheduling flags, but one for an event its own. */
 static devsym_status cuda_create_event(devsym__event *event) {
-    return CALL("creating an event", cuEventCreate(event, DEVSYM__CU_EVENT_DISABLE_TIMING));
+    unsigned flags = 0;
+    const bool sleeps =
+        devsym__cu.cuCtxGetFlags(&flags) == 0 && (flags & DEVSYM__CU_SCHEDULE_BLOCKING_SYNC);
+    return CALL("creating an event",
+                cuEventCreate(event, DEVSYM__CU_EVENT_DISABLE_TIMING |
+                                         (sleeps ? DEVSYM__CU_EVENT_BLOCKING_SYNC : 0)));
 }
 
 static void cuda_destroy_event(devsym__event event) {
@@ -273,6 +402,7 @@ const devsym__backend devsym__cuda_backend = {
     .enter = cuda_enter,
     .leave = cuda_leave,
     .synchronize = cuda_synchronize,
+    .synchronize_beside_captures = cuda_synchronize_beside_captures,
     .explain = devsym__cuda_explain,
     .allocate = cuda_allocate,
     .free = cuda_free,

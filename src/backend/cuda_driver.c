@@ -1,3 +1,4 @@
+/* Loads the CUDA driver, and finds its functions. */
 #include "backend/cuda_driver.h"
 
 #include <dlfcn.h>
@@ -24,17 +25,22 @@ static void load_driver(void) {
     static const struct {
         const char *name;
         size_t offset;
+        int version;
     } functions[] = {
-#define ENTRY(name, parameters) {#name, offsetof(devsym__cuda_driver, name)},
-        DEVSYM__CU_FUNCTIONS(ENTRY)
+#define ENTRY(name, parameters) {#name, offsetof(devsym__cuda_driver, name), DEVSYM__CU_VERSION},
+#define GREEN_ENTRY(name, parameters) \
+    {#name, offsetof(devsym__cuda_driver, name), DEVSYM__CU_GREEN_VERSION},
+        DEVSYM__CU_FUNCTIONS(ENTRY) DEVSYM__CU_GREEN_FUNCTIONS(GREEN_ENTRY)
+#undef GREEN_ENTRY
 #undef ENTRY
     };
     for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
         symbol = NULL;
-        if (!find ||
-            find(functions[i].name, &symbol, DEVSYM__CU_VERSION, DEVSYM__CU_FIND_FOR_LEGACY_STREAM,
-                 NULL) != 0 ||
-            !symbol) {
+        if (find && find(functions[i].name, &symbol, functions[i].version,
+                         DEVSYM__CU_FIND_FOR_LEGACY_STREAM, NULL) != 0) {
+            symbol = NULL;
+        }
+        if (!symbol && functions[i].version == DEVSYM__CU_VERSION) {
             (void)snprintf(load_failure, sizeof load_failure,
                            "the CUDA driver lacks %s; devsym needs one for CUDA 12.0 or later",
                            functions[i].name);

@@ -9,9 +9,13 @@ enum {
     DEVSYM__CU_OUT_OF_MEMORY = 2,
     DEVSYM__CU_NOT_FOUND = 500,
     DEVSYM__CU_NOT_READY = 600,
+    DEVSYM__CU_NOT_PERMITTED = 800,
+    DEVSYM__CU_NOT_SUPPORTED = 801,
     DEVSYM__CU_CAPTURE_IMPLICIT = 906,
     DEVSYM__CU_CAPTURE_MODE_RELAXED = 2,
     DEVSYM__CU_STREAM_NON_BLOCKING = 1,
+    DEVSYM__CU_SCHEDULE_BLOCKING_SYNC = 4,
+    DEVSYM__CU_EVENT_BLOCKING_SYNC = 1,
     DEVSYM__CU_EVENT_DISABLE_TIMING = 2,
     DEVSYM__CU_HOST_ALLOC_DEVICE_MAP = 2,
     DEVSYM__CU_MEMORY_TYPE_HOST = 1,
@@ -21,7 +25,9 @@ enum {
     DEVSYM__CU_POINTER_IS_MANAGED = 8,
     DEVSYM__CU_POINTER_DEVICE_ORDINAL = 9,
     DEVSYM__CU_POINTER_RANGE_START = 11,
-    DEVSYM__CU_POINTER_RANGE_SIZE = 12
+    DEVSYM__CU_POINTER_RANGE_SIZE = 12,
+    DEVSYM__CU_POINTER_ACCESS_FLAGS = 16,
+    DEVSYM__CU_ACCESS_READ_WRITE = 3
 };
 
 /* Functions are looked up as they were in this version, since some change signature later. It is
@@ -34,14 +40,16 @@ enum {
 
 #define DEVSYM__CU_FUNCTIONS(X)                                                                    \
     X(cuInit, (unsigned flags))                                                                    \
+    X(cuDriverGetVersion, (int *version))                                                          \
     X(cuGetErrorName, (int code, const char **name))                                               \
     X(cuGetErrorString, (int code, const char **text))                                             \
     X(cuDeviceGet, (int *device, int ordinal))                                                     \
-    X(cuDeviceTotalMem, (size_t * size_bytes, int device)) \
+    X(cuDeviceTotalMem, (size_t * size_bytes, int device))                                         \
     X(cuDevicePrimaryCtxRetain, (void **context, int device))                                      \
     X(cuDevicePrimaryCtxRelease, (int device))                                                     \
     X(cuCtxGetCurrent, (void **context))                                                           \
     X(cuCtxGetDevice, (int *device))                                                               \
+    X(cuCtxGetFlags, (unsigned *flags))                                                            \
     X(cuCtxGetId, (void *context, unsigned long long *id))                                         \
     X(cuCtxPushCurrent, (void *context))                                                           \
     X(cuCtxPopCurrent, (void **context))                                                           \
@@ -51,6 +59,7 @@ enum {
     X(cuMemFree, (uint64_t address))                                                               \
     X(cuMemHostAlloc, (void **memory, size_t size_bytes, unsigned flags))                          \
     X(cuMemFreeHost, (void *memory))                                                               \
+    X(cuPointerGetAttribute, (void *value, int attribute, uint64_t address))                       \
     X(cuPointerGetAttributes, (unsigned count, int *attributes, void **values, uint64_t address))  \
     X(cuMemcpyHtoDAsync, (uint64_t to, const void *from, size_t size_bytes, void *stream))         \
     X(cuMemcpyDtoHAsync, (void *to, uint64_t from, size_t size_bytes, void *stream))               \
@@ -69,6 +78,7 @@ enum {
     X(cuStreamCreate, (void **stream, unsigned flags))                                             \
     X(cuStreamDestroy, (void *stream))                                                             \
     X(cuStreamSynchronize, (void *stream))                                                         \
+    X(cuStreamGetCtx, (void *stream, void **context))                                              \
     X(cuStreamIsCapturing, (void *stream, int *status))                                            \
     X(cuStreamWaitEvent, (void *stream, void *event, unsigned flags))                              \
     X(cuEventCreate, (void **event, unsigned flags))                                               \
@@ -77,9 +87,14 @@ enum {
     X(cuEventSynchronize, (void *event))                                                           \
     X(cuEventQuery, (void *event))
 
+/* Green contexts came with this version. An older driver leaves these NULL. */
+#define DEVSYM__CU_GREEN_VERSION 12040
+#define DEVSYM__CU_GREEN_FUNCTIONS(X) X(cuStreamGetGreenCtx, (void *stream, void **green_context))
+
 typedef struct {
 #define DEVSYM__CU_MEMBER(name, parameters) int(*name) parameters;
     DEVSYM__CU_FUNCTIONS(DEVSYM__CU_MEMBER)
+    DEVSYM__CU_GREEN_FUNCTIONS(DEVSYM__CU_MEMBER)
 #undef DEVSYM__CU_MEMBER
 } devsym__cuda_driver;
 
@@ -91,5 +106,8 @@ devsym_status devsym__cuda_start(void);
 /* DEVSYM_OK for code 0; otherwise records "`action` failed" with CUDA's code and its likely cause.
  * The runtime's codes mean the same as the driver's. */
 devsym_status devsym__cuda_explain(int code, const char *action);
+
+/* The same, with `remark` at the end of the cause. */
+devsym_status devsym__cuda_explain_further(int code, const char *action, const char *remark);
 
 #endif

@@ -1,3 +1,4 @@
+/* Turns one of CUDA's error codes into a status and a cause. */
 #include "backend/cuda_errors.h"
 
 #include "backend/cuda_driver.h"
@@ -23,7 +24,7 @@ static const known_error *look_up(int code) {
     return NULL;
 }
 
-devsym_status devsym__cuda_explain(int code, const char *action) {
+devsym_status devsym__cuda_explain_further(int code, const char *action, const char *remark) {
     if (code == 0) {
         return DEVSYM_OK;
     }
@@ -40,6 +41,10 @@ devsym_status devsym__cuda_explain(int code, const char *action) {
     }
     return DEVSYM__FAIL(code == DEVSYM__CU_OUT_OF_MEMORY ? DEVSYM_ERROR_NO_MEMORY
                                                          : DEVSYM_ERROR_DEVICE,
-                        "%s failed with CUDA error %d (%s)%s%s", action, code, words,
-                        known ? "; " : "", known ? known->cause : "");
+                        "%s failed with CUDA error %d (%s)%s%s%s", action, code, words,
+                        known ? "; " : "", known ? known->cause : "", remark);
+}
+
+devsym_status devsym__cuda_explain(int code, const char *action) {
+    return devsym__cuda_explain_further(code, action, "");
 }

@@ -4,9 +4,11 @@
 
 #define DEVSYM__NO_CODE_BUILT "often no code was built for this GPU: check nvcc's -arch or -gencode"
 #define DEVSYM__OLD_DRIVER "the driver is older than the CUDA toolkit that built the program"
+#define DEVSYM__RESTART \
+    "to go on using CUDA, restart the process (a reset or a new registry does not help)"
 #define DEVSYM__KERNEL_FAULT(what)                                       \
     "an earlier kernel " what ", and the context cannot be used again: " \
-    "compute-sanitizer or DEVSYM_CHECK=1 may show why"
+    "compute-sanitizer or DEVSYM_CHECK=1 may show why; " DEVSYM__RESTART
 
 /* X(code, the runtime's name for it, the likely cause). */
 #define DEVSYM__CUDA_CAUSES(X)                                                                  \
@@ -41,8 +43,11 @@
     X(700, cudaErrorIllegalAddress,                                                             \
       DEVSYM__KERNEL_FAULT(                                                                     \
           "used a bad address, such as a pointer that was not described or not uploaded"))      \
+    X(701, cudaErrorLaunchOutOfResources,                                                       \
+      "the kernel needs too many registers for its block size, or its arguments are wrong")     \
     X(702, cudaErrorLaunchTimeout,                                                              \
-      "an earlier kernel ran past the time limit of a GPU that drives a display")               \
+      "an earlier kernel ran past the time limit of a GPU that drives a "                       \
+      "display; " DEVSYM__RESTART)                                                              \
     X(709, cudaErrorContextIsDestroyed,                                                         \
       "the context was destroyed or reset: close the registry and open a new one")              \
     X(710, cudaErrorAssert, DEVSYM__KERNEL_FAULT("failed an assertion"))                        \
@@ -53,6 +58,7 @@
     X(718, cudaErrorInvalidPc,                                                                  \
       DEVSYM__KERNEL_FAULT("made a bad call, perhaps through a host function pointer"))         \
     X(719, cudaErrorLaunchFailure, DEVSYM__KERNEL_FAULT("faulted"))                             \
+    X(800, cudaErrorNotPermitted, "CUDA allows no call from a stream's host function")          \
     X(803, cudaErrorSystemDriverMismatch,                                                       \
       "the driver's library and kernel module differ in version, as after an update with no "   \
       "reboot")                                                                                 \

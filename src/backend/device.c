@@ -1,6 +1,9 @@
+/* Counts a back end's calls, injects faults into them, and keeps loaded kernels and spare events.
+ */
 #include "backend/device.h"
 
 #include "base/fault.h"
+#include "base/thread.h"
 
 static devsym_status count_call(devsym__device *device, devsym__fault_kind kind) {
     if (DEVSYM__FAULT(kind)) {
@@ -16,7 +19,18 @@ static devsym_status count_call(devsym__device *device, devsym__fault_kind kind)
 devsym_status devsym__device_open(devsym__device *device, devsym_backend id) {
     *device = (devsym__device){.backend = id == DEVSYM_BACKEND_HOST ? &devsym__host_backend
                                                                     : &devsym__cuda_backend};
-    return device->backend->open(&device->context, &device->identity);
+    DEVSYM__TRY(device->backend->open(&device->context, &device->identity));
+    /* A child of fork has copies of the globals. */
+    device->identity += (uint64_t)devsym__fork_depth << 48;
+    return DEVSYM_OK;
+}
+
+devsym_status devsym__current_identity(devsym_backend id, uint64_t *identity) {
+    devsym__device device;
+    DEVSYM__TRY(devsym__device_open(&device, id));
+    *identity = device.identity;
+    device.backend->close(device.context, true);
+    return DEVSYM_OK;
 }
 
 void devsym__device_close(devsym__device *device) {
@@ -40,13 +54,22 @@ void devsym__device_close(devsym__device *device) {
 }
 
 devsym_status devsym__device_enter(devsym__device *device, devsym__scope *scope) {
-    if (!device->is_lost && device->backend->enter(device->context, scope) == DEVSYM_OK) {
+    const devsym_status status =
+        device->is_lost ? DEVSYM_ERROR_DEVICE : device->backend->enter(device->context, scope);
+    if (status == DEVSYM_OK) {
         return DEVSYM_OK;
+    }
+    if (status == DEVSYM_ERROR_STATE) {
+        return DEVSYM__FAIL(
+            status,
+            "the device refuses calls from this thread, as it does in a stream's host function; "
+            "make the call from another thread");
     }
     device->is_lost = true;
     return DEVSYM__FAIL(DEVSYM_ERROR_DEVICE,
                         "the registry's CUDA context is gone (reset, destroyed or shut down), and "
-                        "its data with it; close the registry and open a new one");
+                        "its data with it; close the registry and open a new one (after a kernel's "
+                        "fault, only a new process can use CUDA)");
 }
 
 void devsym__device_leave(devsym__device *device, const devsym__scope *scope) {

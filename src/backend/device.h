@@ -24,10 +24,10 @@ typedef struct {
 typedef struct {
     const devsym__backend *backend;
     void *context;
-    uint64_t identity;
+    uint64_t identity; /* equal for two devices exactly if they share their globals */
     /* The context was reset or shut down. Its addresses may be someone else's by now, so nothing
      * is freed through the back end any more. */
-    bool is_lost;
+    _Atomic bool is_lost;
     uint64_t calls, uploaded_bytes, downloaded_bytes;
     DEVSYM__VECTOR(devsym__loaded_kernel) kernels;
     DEVSYM__VECTOR(devsym__event) spare_events;
@@ -36,7 +36,11 @@ typedef struct {
 devsym_status devsym__device_open(devsym__device *device, devsym_backend id);
 void devsym__device_close(devsym__device *device);
 
-/* Makes the device's context current. Call leave only after a successful enter. */
+/* The identity that a device would have if it were opened now. */
+devsym_status devsym__current_identity(devsym_backend id, uint64_t *identity);
+
+/* Makes the device's context current. Fails with DEVSYM_ERROR_STATE in a stream's host function,
+ * which costs the device nothing. Needs no lock. Call leave only after a successful enter. */
 devsym_status devsym__device_enter(devsym__device *device, devsym__scope *scope);
 void devsym__device_leave(devsym__device *device, const devsym__scope *scope);
 

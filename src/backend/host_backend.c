@@ -26,9 +26,15 @@ static void host_close(void *context, bool is_alive) {
     (void)context, (void)is_alive;
 }
 
+/* Like CUDA, this refuses a stream's own thread, which could end up waiting for itself. */
 static devsym_status host_enter(void *context, devsym__scope *scope) {
     (void)context, (void)scope;
-    return DEVSYM_OK;
+    return devsym__host_is_stream_thread() ? DEVSYM_ERROR_STATE : DEVSYM_OK;
+}
+
+static devsym_status host_synchronize(void *context) {
+    (void)context;
+    return devsym__host_wait_for_all_streams();
 }
 
 static void host_leave(void *context, const devsym__scope *scope) {
@@ -66,8 +72,8 @@ static void host_free(uint64_t address) {
     free((void *)address);
 }
 
-static bool host_is_pinned(uint64_t address, uint64_t size_bytes) {
-    (void)address, (void)size_bytes;
+static bool host_is_pinned(uint64_t address, uint64_t size_bytes, bool is_written) {
+    (void)address, (void)size_bytes, (void)is_written;
     return false;
 }
 
@@ -136,7 +142,8 @@ const devsym__backend devsym__host_backend = {
     .close = host_close,
     .enter = host_enter,
     .leave = host_leave,
-    .synchronize = devsym__host_wait_for_all_streams,
+    .synchronize = host_synchronize,
+    .synchronize_beside_captures = host_synchronize,
     .explain = host_explain,
     .allocate = host_allocate,
     .free = host_free,

@@ -1,3 +1,4 @@
+/* The host back end's streams, each a thread with a queue, and the calls of <devsym/host.h>. */
 #include "backend/host_stream.h"
 
 #include "base/memory.h"
@@ -20,6 +21,7 @@ typedef struct host_stream {
     job *jobs; /* the first stays here while it runs */
     bool stopping;
     pthread_t thread;
+    unsigned fork_depth;
 } host_stream;
 
 /* Stands for one stream's jobs (every stream's, if NULL) up to a number. The stream is only
@@ -33,6 +35,22 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static host_stream *streams;
 static uint64_t jobs_queued;
+static _Thread_local bool is_stream_thread;
+
+/* A child of fork has none of the streams' threads, one of which may have held the lock. */
+static void forget_streams(void) {
+    pthread_mutex_init(&lock, NULL);
+    pthread_cond_init(&changed, NULL);
+    streams = NULL;
+}
+
+__attribute__((constructor(101))) static void watch_forks(void) {
+    (void)pthread_atfork(NULL, NULL, forget_streams);
+}
+
+bool devsym__host_is_stream_thread(void) {
+    return is_stream_thread;
+}
 
 static bool is_reached(const milestone *goal) {
     for (const host_stream *stream = streams; stream; stream = stream->next) {
@@ -61,6 +79,7 @@ static void wait_for(const void *goal) {
 
 static void *serve(void *argument) {
     host_stream *stream = argument;
+    is_stream_thread = true;
     pthread_mutex_lock(&lock);
     while (stream->jobs || !stream->stopping) {
         job *first = stream->jobs;
@@ -90,6 +109,10 @@ devsym_status devsym__host_enqueue(devsym_stream handle, void (*run)(const void 
         run(arguments);
         return DEVSYM_OK;
     }
+    if (stream->fork_depth != devsym__fork_depth) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_STATE,
+                            "the stream belongs to the process that forked this one");
+    }
     /* A queue stands in for the device's, so this is no host allocation for the fault hook. */
     job *queued = malloc(sizeof *queued + argument_bytes);
     if (!queued) {
@@ -110,6 +133,7 @@ devsym_status devsym__host_create_stream(devsym_stream *handle) {
     if (!stream) {
         return DEVSYM_ERROR_NO_MEMORY;
     }
+    stream->fork_depth = devsym__fork_depth;
     if (!devsym__thread_start(&stream->thread, serve, stream)) {
         free(stream);
         return DEVSYM__FAIL(DEVSYM_ERROR_NO_MEMORY, "could not start a thread for a stream");
@@ -167,7 +191,7 @@ devsym_status devsym_host_stream_create(devsym_stream *stream) {
 
 void devsym_host_stream_destroy(devsym_stream handle) {
     host_stream *stream = handle;
-    if (stream) {
+    if (stream && stream->fork_depth == devsym__fork_depth) {
         pthread_mutex_lock(&lock);
         stream->stopping = true;
         pthread_cond_broadcast(&changed);

@@ -8,6 +8,8 @@
 devsym_status devsym__host_enqueue(devsym_stream stream, void (*run)(const void *),
                                    const void *arguments, size_t argument_bytes);
 
+bool devsym__host_is_stream_thread(void);
+
 devsym_status devsym__host_create_stream(devsym_stream *stream);
 devsym_status devsym__host_wait_for_stream(devsym_stream stream);
 devsym_status devsym__host_wait_for_all_streams(void);

@@ -1,14 +1,28 @@
+/* Threads, the CPUs that they may use, and fork. */
 #ifndef DEVSYM_BASE_THREAD_H
 #define DEVSYM_BASE_THREAD_H
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <stddef.h>
+
+/* The number of forks between the process that loaded the library and this one. An object that
+ * noted another number is a parent's: its threads are absent here, and its locks may be held. */
+extern unsigned devsym__fork_depth;
 
 /* Starts a thread that takes none of the program's signals. */
 bool devsym__thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 
-/* The CPUs this process may use, by its affinity mask and its cgroup's quota. At least 1. */
-size_t devsym__usable_cpus(void);
+/* The CPUs that the process was given, which the calling thread may be bound to a part of. The set
+ * is empty if the system does not say. */
+void devsym__given_cpus(cpu_set_t *cpus);
+
+/* How many of them the process can keep busy within its cgroup's quota. At least 1. */
+size_t devsym__usable_cpus(const cpu_set_t *given);
+
+/* The least quota of the cgroups that the file `membership` names and of their ancestors, in whole
+ * CPUs, rounded up. SIZE_MAX if there is none. */
+size_t devsym__cgroup_quota(const char *membership, const char *mount_point);
 
 #endif

@@ -5,7 +5,6 @@
 #include "base/memory.h"
 #include "base/thread.h"
 
-#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -29,6 +28,8 @@ struct devsym__workers {
     size_t wake_ups; /* granted and not yet taken; under the lock */
     size_t max_threads, started;
     pthread_t threads[MAX_WORKERS];
+    bool has_cpus;
+    cpu_set_t cpus; /* where the workers run */
 };
 
 static void relax(void) {
@@ -117,12 +118,22 @@ void devsym__workers_destroy(devsym__workers *workers) {
     free(workers);
 }
 
+/* This reads files, so it waits until workers are first wanted. */
+static void find_cpus(devsym__workers *workers) {
+    devsym__given_cpus(&workers->cpus);
+    workers->has_cpus = true;
+    if (workers->max_threads == 0) {
+        workers->max_threads =
+            devsym__min(devsym__usable_cpus(&workers->cpus), DEVSYM__MAX_DEFAULT_THREADS);
+    }
+}
+
 void devsym__workers_wake(devsym__workers *workers, size_t threads) {
-    if (threads <= 1) {
+    if (threads <= 1 || workers->max_threads == 1) {
         return;
     }
-    if (workers->max_threads == 0) {
-        workers->max_threads = devsym__min(devsym__usable_cpus(), DEVSYM__MAX_DEFAULT_THREADS);
+    if (!workers->has_cpus) {
+        find_cpus(workers);
     }
     const size_t wanted = devsym__min(threads, workers->max_threads) - 1;
     if (atomic_load(&workers->awake) >= wanted) {
@@ -136,6 +147,9 @@ void devsym__workers_wake(devsym__workers *workers, size_t threads) {
     const bool any_asleep = workers->wake_ups > 0;
     while (workers->started < wanted &&
            devsym__thread_start(&workers->threads[workers->started], work, workers)) {
+        /* A new thread inherits its creator's CPUs. If the system refuses more, it keeps those. */
+        (void)pthread_setaffinity_np(workers->threads[workers->started], sizeof workers->cpus,
+                                     &workers->cpus);
         atomic_fetch_add(&workers->awake, 1);
         workers->started++;
     }

@@ -1,4 +1,6 @@
-/* An adopted symbol has a host struct and a description of the library's own, in which `data` is
+/* Adoption of another framework's memory.
+ *
+ * An adopted symbol has a host struct and a description of the library's own, in which `data` is
  * foreign. Its mapping holds a record that stands for the owner's memory, so the owner gets that
  * back exactly when devsym would have freed memory of its own. */
 #include "interop/tensor.h"
@@ -113,7 +115,7 @@ static devsym_status adopt_first(devsym_registry *registry, const char *name,
     return status;
 }
 
-static devsym_status adopt_again(devsym__engine *engine, devsym__symbol *symbol,
+static devsym_status adopt_again(devsym_registry *registry, devsym__symbol *symbol,
                                  const offer *offered, devsym__payload *payload,
                                  devsym_stream stream) {
     if (!symbol->adopted) {
@@ -126,8 +128,8 @@ static devsym_status adopt_again(devsym__engine *engine, devsym__symbol *symbol,
     }
     DEVSYM__TRY(devsym__check_state(symbol, false));
     /* Kernels in any stream may still be using the memory that is about to go back. */
-    DEVSYM__TRY(stream ? DEVSYM_OK : devsym__wait_for_device(engine));
-    return send_struct(engine, symbol, offered, payload, stream);
+    DEVSYM__TRY(stream ? DEVSYM_OK : devsym__wait_for_device(registry, DEVSYM__KEEPS_CAPTURES));
+    return send_struct(&registry->engine, symbol, offered, payload, stream);
 }
 
 static devsym_status adopt(devsym_registry *registry, const char *name, const devsym_type *type,
@@ -138,7 +140,7 @@ static devsym_status adopt(devsym_registry *registry, const char *name, const de
     DEVSYM__TRY(create_payload(engine->device.backend, offered, &payload));
     devsym__symbol *symbol = devsym__look_up(registry, name);
     const devsym_status status = symbol
-                                     ? adopt_again(engine, symbol, offered, payload, stream)
+                                     ? adopt_again(registry, symbol, offered, payload, stream)
                                      : adopt_first(registry, name, type, offered, payload, stream);
     if (status == DEVSYM_OK) {
         payload->give_back = offered->release;

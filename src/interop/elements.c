@@ -1,3 +1,4 @@
+/* Checks shapes, and converts them to and from the structs of arrays and grids. */
 #include "interop/elements.h"
 
 #include <inttypes.h>

@@ -1,5 +1,5 @@
-/* An exported tensor holds a reference to its payload, and keeps enough of the registry alive to
- * give that back. */
+/* Exports of payloads as DLPack tensors. A tensor holds a reference to its payload, and keeps
+ * enough of the registry alive to give that back. */
 #include "interop/tensor.h"
 #include "registry/monitor.h"
 #include "transport/pipe.h"
@@ -7,34 +7,20 @@
 #include <devsym/interop.h>
 
 typedef struct {
+    devsym__export held; /* first, so that the registry can free this; no payload if it is empty */
     union {
         struct DLManagedTensorVersioned versioned;
         struct DLManagedTensor legacy;
     };
     devsym__elements elements; /* holds the tensor's extents and strides */
-    devsym_registry *registry;
-    devsym__payload *payload; /* NULL if there are no elements */
 } exported;
 
 static void delete_exported(exported *self) {
-    if (self->payload) {
-        devsym__engine *engine = &self->registry->engine;
-        devsym__call call;
-        /* Frameworks drop a tensor while its kernels are still queued. A failure has nobody to go
-         * to. */
-        devsym__hold_cause(true);
-        if (devsym__begin(&call, self->registry) == DEVSYM_OK) {
-            (void)engine->device.backend->synchronize();
-        }
-        devsym__hold_cause(false);
-        self->payload->exports--;
-        devsym__drop_payload(&engine->pool, self->payload);
-        self->registry->export_count--;
-        devsym__slabs_shrink(&engine->pool.slabs,
-                             self->registry->is_closed ? 0 : DEVSYM__MAX_SPARE_SLAB_BYTES);
-        devsym__leave_for_good(&call);
+    if (self->held.payload) {
+        devsym__delete_export(&self->held);
+    } else {
+        free(self);
     }
-    free(self);
 }
 
 static void delete_versioned(struct DLManagedTensorVersioned *tensor) {
@@ -50,6 +36,11 @@ static devsym_status find_when_ready(devsym_registry *registry, const char *name
                                      devsym_stream stream, devsym__symbol **symbol) {
     devsym__engine *engine = &registry->engine;
     DEVSYM__TRY(devsym__refuse_capture(&engine->transport, stream));
+    DEVSYM__TRY(devsym__check_launches(registry));
+    /* A program that makes no blocking call but this one must not pile up deleted tensors. */
+    if (registry->unused_bytes > DEVSYM__MAX_SPARE_SLAB_BYTES) {
+        DEVSYM__TRY(devsym__wait_for_device(registry, DEVSYM__KEEPS_CAPTURES));
+    }
     DEVSYM__TRY(devsym__reach_stream_end(registry, stream));
     DEVSYM__TRY(devsym__find(registry, name, symbol));
     DEVSYM__TRY(devsym__check_state(*symbol, true));
@@ -111,7 +102,7 @@ static devsym_status find_payload(devsym__pool *pool, devsym__mapping *mapping, 
 static devsym_status export_symbol(devsym_registry *registry, const char *name,
                                    devsym_stream stream, bool is_versioned, exported **result) {
     devsym__engine *engine = &registry->engine;
-    exported made = {.registry = registry};
+    exported made = {.held.registry = registry};
     devsym__symbol *symbol = NULL;
     devsym__range range;
     DEVSYM__TRY(find_when_ready(registry, name, stream, &symbol));
@@ -125,7 +116,7 @@ static devsym_status export_symbol(devsym_registry *registry, const char *name,
     }
     DEVSYM__TRY(devsym__range_of(&made.elements, DEVSYM_ERROR_DEVICE_DATA, &range));
     DEVSYM__TRY(range.size_bytes
-                    ? find_payload(&engine->pool, &symbol->mapping, range, &made.payload)
+                    ? find_payload(&engine->pool, &symbol->mapping, range, &made.held.payload)
                     : DEVSYM_OK);
     DEVSYM__TRY(devsym__check_before(registry, (devsym__symbols){&symbol, 1}, false, true));
     exported *self = devsym__allocate(1, sizeof *self);
@@ -133,9 +124,9 @@ static devsym_status export_symbol(devsym_registry *registry, const char *name,
         return DEVSYM_ERROR_NO_MEMORY;
     }
     *self = made;
-    if (self->payload) {
-        self->payload->references++;
-        self->payload->exports++;
+    if (self->held.payload) {
+        self->held.payload->references++;
+        self->held.payload->exports++;
         registry->export_count++;
         /* The plan that was kept for the next upload would write over the payload. */
         devsym__mapping_touch(&engine->pool, &symbol->mapping);

@@ -1,3 +1,4 @@
+/* Reads and writes DLPack's description of a tensor. */
 #include "interop/tensor.h"
 
 #include <stdio.h>

@@ -1,3 +1,4 @@
+/* The table of the ready-made array and grid types. */
 #include "ops/array_types.h"
 
 #include <string.h>

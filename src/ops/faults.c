@@ -14,6 +14,16 @@ static devsym__fault_source *sources;
 static pthread_mutex_t host_fault_lock = PTHREAD_MUTEX_INITIALIZER;
 static devsym__fault host_fault;
 
+/* A child of fork unlinks the sources as it exits, and lacks any thread that held a lock. */
+static void reset_locks(void) {
+    pthread_mutex_init(&sources_lock, NULL);
+    pthread_mutex_init(&host_fault_lock, NULL);
+}
+
+__attribute__((constructor(101))) static void watch_forks(void) {
+    (void)pthread_atfork(NULL, NULL, reset_locks);
+}
+
 void devsym__link_fault_source(devsym__fault_source *source) {
     pthread_mutex_lock(&sources_lock);
     source->next = sources;
@@ -144,8 +154,11 @@ static devsym_status report(devsym__fault *fault) {
                         others);
 }
 
-static devsym_status check(devsym__device *device) {
-    DEVSYM__TRY(device->backend->synchronize());
+static devsym_status check(devsym_registry *registry) {
+    devsym__device *device = &registry->engine.device;
+    DEVSYM__TRY(devsym__refuse_capture(&registry->engine.transport, NULL));
+    DEVSYM__TRY(devsym__wait_for_device(registry, DEVSYM__KEEPS_CAPTURES));
+    DEVSYM__TRY(devsym__check_launches(registry));
     devsym__fault total = {0};
     const devsym_status status =
         device->backend->id == DEVSYM_BACKEND_CUDA ? take_device_faults(device, &total) : DEVSYM_OK;
@@ -158,7 +171,7 @@ devsym_status devsym_check_kernels(devsym_registry *registry) {
     devsym__call call;
     devsym_status status = devsym__begin(&call, registry);
     if (status == DEVSYM_OK) {
-        status = check(&registry->engine.device);
+        status = check(registry);
     }
     if (status == DEVSYM_OK) {
         status = devsym__check_after_waiting(registry);

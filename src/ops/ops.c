@@ -116,6 +116,7 @@ static devsym_status operate(devsym_registry *registry, const devsym__request *r
     devsym__op_arguments arguments;
     DEVSYM__TRY(devsym__encode_request(request, operands, &arguments));
     DEVSYM__TRY(devsym__refuse_capture(&engine->transport, stream));
+    DEVSYM__TRY(devsym__op_reduces(request->op) ? devsym__check_launches(registry) : DEVSYM_OK);
     devsym__outcomes *pool = devsym__outcomes_of(registry);
     if (!pool) {
         return DEVSYM_ERROR_NO_MEMORY;

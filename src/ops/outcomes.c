@@ -1,3 +1,4 @@
+/* Grows the pool of outcomes, and lends its slots. */
 #include "ops/outcomes.h"
 
 enum {

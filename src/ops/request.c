@@ -1,3 +1,4 @@
+/* Encodes an operation for the kernel, and words the kernel's verdict. */
 #include "ops/request.h"
 
 #include <inttypes.h>

@@ -13,7 +13,7 @@ static uint64_t *references_of(devsym__symbol *symbol) {
     return &((devsym__named *)symbol)->references;
 }
 
-static void bury(devsym__engine *engine, const devsym__symbol_vector *dying) {
+static void destroy_symbols(devsym__engine *engine, const devsym__symbol_vector *dying) {
     for (size_t i = 0; i < dying->count; i++) {
         devsym__unclaim_global(engine, dying->items[i]);
         devsym__let_go(engine, dying->items[i]);
@@ -22,15 +22,25 @@ static void bury(devsym__engine *engine, const devsym__symbol_vector *dying) {
 
 static void dispose_release(devsym__pending *pending) {
     pending_release *release = (pending_release *)pending;
-    bury(pending->owner, &release->dying);
+    destroy_symbols(pending->owner, &release->dying);
     free(release->dying.items);
 }
 
-devsym_status devsym__wait_for_device(devsym__engine *engine) {
-    DEVSYM__TRY(devsym__refuse_capture(&engine->transport, NULL));
-    DEVSYM__TRY(engine->device.backend->synchronize());
-    devsym__retire_finished(&engine->transport);
+devsym_status devsym__wait_for_device(devsym_registry *registry, devsym__wait_kind kind) {
+    const devsym__device *device = &registry->engine.device;
+    DEVSYM__TRY(kind == DEVSYM__KEEPS_CAPTURES
+                    ? device->backend->synchronize_beside_captures(device->context)
+                    : device->backend->synchronize(device->context));
+    devsym__retire_finished(&registry->engine.transport);
+    devsym__drop_unused(registry);
     return DEVSYM_OK;
+}
+
+/* Later uploads reuse the memory that a release or a trim frees, so these take the wait that CUDA
+ * guarantees. */
+static devsym_status wait_before_freeing(devsym_registry *registry) {
+    DEVSYM__TRY(devsym__refuse_capture(&registry->engine.transport, NULL));
+    return devsym__wait_for_device(registry, DEVSYM__INVALIDATES_CAPTURES);
 }
 
 static void drop_references(devsym_registry *registry, devsym__symbols symbols) {
@@ -44,12 +54,12 @@ static void drop_references(devsym_registry *registry, devsym__symbols symbols) 
 static devsym_status release_now(devsym_registry *registry, devsym__symbols symbols,
                                  const devsym__symbol_vector *dying) {
     devsym__engine *engine = &registry->engine;
-    DEVSYM__TRY(devsym__wait_for_device(engine));
+    DEVSYM__TRY(wait_before_freeing(registry));
     const devsym__symbols last = {dying->items, dying->count};
     DEVSYM__TRY(devsym__check_before(registry, last, false, false));
     DEVSYM__TRY(devsym__zero_roots(engine, last, NULL));
     drop_references(registry, symbols);
-    bury(engine, dying);
+    destroy_symbols(engine, dying);
     devsym__slabs_shrink(&engine->pool.slabs, DEVSYM__MAX_SPARE_SLAB_BYTES);
     devsym__staging_free_outgrown(&engine->transport.staging, &engine->device);
     return DEVSYM_OK;
@@ -97,6 +107,18 @@ static devsym_status release(devsym_registry *registry, devsym__symbols symbols,
                            : release_now(registry, symbols, dying);
 }
 
+/* An adopted tensor that a release gives back may be one of the registry's own exports. Its payload
+ * should be free, or back with its owner, when the release returns. */
+static void drop_returned_exports(devsym_registry *registry) {
+    devsym_status status = DEVSYM_OK;
+    while (status == DEVSYM_OK && atomic_load(&registry->deleted)) {
+        devsym__call call;
+        status = devsym__begin(&call, registry);
+        status = status == DEVSYM_OK ? wait_before_freeing(registry) : status;
+        devsym__leave_for_good(&call);
+    }
+}
+
 static devsym_status release_names(devsym_registry *registry, const char *const *names,
                                    size_t count, devsym__timing timing) {
     devsym__call call;
@@ -110,8 +132,14 @@ static devsym_status release_names(devsym_registry *registry, const char *const 
     if (status == DEVSYM_OK) {
         status = release(registry, symbols, timing, &dying);
     }
+    const bool gives_back = status == DEVSYM_OK && !timing.is_async && dying.count > 0 &&
+                            registry->engine.pool.returned;
     free(dying.items);
-    return devsym__end(&call, status, "release", names && count == 1 ? names[0] : NULL);
+    status = devsym__end(&call, status, "release", names && count == 1 ? names[0] : NULL);
+    if (gives_back) {
+        drop_returned_exports(registry);
+    }
+    return status;
 }
 
 devsym_status devsym_release(devsym_registry *registry, const char *name) {
@@ -141,7 +169,7 @@ devsym_status devsym_retain(devsym_registry *registry, const char *name) {
 /* A close cannot be tried again, and must not leave globals pointing into freed memory. */
 static devsym_status zero_everything(devsym_registry *registry) {
     devsym__symbols symbols;
-    DEVSYM__TRY(registry->engine.device.backend->synchronize());
+    DEVSYM__TRY(devsym__wait_for_device(registry, DEVSYM__KEEPS_CAPTURES));
     devsym_status status = devsym__select(registry, NULL, 0, &symbols);
     if (status == DEVSYM_OK) {
         status = devsym__zero_roots(&registry->engine, symbols, NULL);
@@ -159,11 +187,12 @@ static devsym_status zero_everything(devsym_registry *registry) {
 devsym_status devsym__release_everything(devsym_registry *registry, bool has_device) {
     const devsym_status status = has_device ? zero_everything(registry) : DEVSYM_OK;
     devsym__hold_cause(true);
+    devsym__drop_unused(registry);
     devsym__drop_pending(&registry->engine.transport);
     while (registry->names) {
         devsym__symbol *symbol = &registry->names->symbol;
         devsym__remove_name(registry, symbol);
-        bury(&registry->engine, &(devsym__symbol_vector){&symbol, 1, 1});
+        destroy_symbols(&registry->engine, &(devsym__symbol_vector){&symbol, 1, 1});
     }
     devsym__hold_cause(false);
     return status;
@@ -176,7 +205,7 @@ static devsym_status trim(devsym_registry *registry) {
                                                 "devsym_wait on its stream first");
     }
     devsym__symbols symbols;
-    DEVSYM__TRY(devsym__wait_for_device(engine));
+    DEVSYM__TRY(wait_before_freeing(registry));
     DEVSYM__TRY(devsym__select(registry, NULL, 0, &symbols));
     devsym__staging_free_outgrown(&engine->transport.staging, &engine->device);
     devsym__free_spare_memory();

@@ -1,6 +1,7 @@
 /* Opening and closing, statistics, and the frame around each call. */
 #include "registry/registry.h"
 
+#include "base/thread.h"
 #include "registry/globals.h"
 #include "registry/monitor.h"
 
@@ -8,33 +9,95 @@
 #define KNOWN_FLAGS \
     (DEVSYM_FLAG_COPIES_ONLY | DEVSYM_FLAG_NO_SIGNALS | DEVSYM_FLAG_PARALLEL_DESCRIPTIONS)
 
-devsym_status devsym__begin(devsym__call *call, devsym_registry *registry) {
-    call->registry = registry;
-    call->has_entered = false;
-    DEVSYM__TRY(DEVSYM__REQUIRE(registry));
-    pthread_mutex_lock(&registry->lock);
-    if (registry->monitor) {
-        registry->hooks->begin(call);
+static bool is_inherited(const devsym_registry *registry) {
+    return registry->fork_depth != devsym__fork_depth;
+}
+
+/* The lock's holder may be waiting for a stream, so that stream's host function must not wait for
+ * the lock. */
+static devsym_status lock(devsym_registry *registry) {
+    if (is_inherited(registry)) {
+        return DEVSYM__FAIL(
+            DEVSYM_ERROR_STATE,
+            "the registry belongs to the process that forked this one; a child can only close it");
     }
-    DEVSYM__TRY(devsym__device_enter(&registry->engine.device, &call->scope));
+    if (pthread_mutex_trylock(&registry->lock) == 0) {
+        return DEVSYM_OK;
+    }
+    devsym__scope scope;
+    const devsym_status status = devsym__device_enter(&registry->engine.device, &scope);
+    if (status == DEVSYM_ERROR_STATE) {
+        return status;
+    }
+    if (status == DEVSYM_OK) {
+        devsym__device_leave(&registry->engine.device, &scope);
+    }
+    pthread_mutex_lock(&registry->lock);
+    return DEVSYM_OK;
+}
+
+static void collect_deleted(devsym_registry *registry) {
+    if (atomic_load_explicit(&registry->deleted, memory_order_relaxed) && !registry->is_closed) {
+        devsym__collect_deleted(registry, false);
+    }
+}
+
+static devsym_status enter(devsym__call *call) {
+    devsym__engine *engine = &call->registry->engine;
+    DEVSYM__TRY(devsym__device_enter(&engine->device, &call->scope));
     call->has_entered = true;
-    if (registry->engine.transport.unawaited) {
-        devsym__retire_finished(&registry->engine.transport);
+    if (engine->transport.unawaited) {
+        devsym__retire_finished(&engine->transport);
     }
     return DEVSYM_OK;
 }
 
-static void leave(devsym__call *call) {
-    if (call->has_entered) {
-        devsym__device_leave(&call->registry->engine.device, &call->scope);
+devsym_status devsym__begin(devsym__call *call, devsym_registry *registry) {
+    call->registry = NULL;
+    call->has_entered = false;
+    DEVSYM__TRY(DEVSYM__REQUIRE(registry));
+    DEVSYM__TRY(lock(registry));
+    call->registry = registry;
+    if (registry->monitor) {
+        registry->hooks->begin(call);
     }
-    if (call->registry) {
-        devsym__payload *const returned = call->registry->engine.pool.returned;
-        call->registry->engine.pool.returned = NULL;
-        pthread_mutex_unlock(&call->registry->lock);
-        if (returned) {
-            devsym__give_back(returned);
-        }
+    collect_deleted(registry);
+    return enter(call);
+}
+
+static void publish_stats(devsym_registry *registry) {
+    const devsym__engine *engine = &registry->engine;
+#define PUBLISH(id, value) \
+    atomic_store_explicit(&registry->stats[DEVSYM_STAT_##id], value, memory_order_relaxed)
+    PUBLISH(PAYLOADS, engine->pool.payload_count);
+    PUBLISH(PAYLOAD_BYTES, engine->pool.payload_bytes);
+    PUBLISH(RESERVED_BYTES, engine->pool.slabs.reserved_bytes);
+    PUBLISH(DEVICE_CALLS, engine->device.calls);
+    PUBLISH(SYMBOLS, HASH_COUNT(registry->names));
+    PUBLISH(UPLOADED_BYTES, engine->device.uploaded_bytes);
+    PUBLISH(DOWNLOADED_BYTES, engine->device.downloaded_bytes);
+    PUBLISH(STAGING_BYTES, engine->transport.staging.pinned_bytes);
+    PUBLISH(THREADS, devsym__workers_started(engine->workers));
+    PUBLISH(BACKEND, engine->device.backend->id);
+#undef PUBLISH
+}
+
+static void leave(devsym__call *call) {
+    devsym_registry *registry = call->registry;
+    if (!registry) {
+        return;
+    }
+    if (call->has_entered) {
+        devsym__device_leave(&registry->engine.device, &call->scope);
+    }
+    if (!registry->is_closed) {
+        publish_stats(registry);
+    }
+    devsym__payload *const returned = registry->engine.pool.returned;
+    registry->engine.pool.returned = NULL;
+    pthread_mutex_unlock(&registry->lock);
+    if (returned) {
+        devsym__give_back(returned);
     }
 }
 
@@ -89,7 +152,7 @@ static void destroy(devsym_registry *registry) {
 
 void devsym__leave_for_good(devsym__call *call) {
     devsym_registry *registry = call->registry;
-    const bool is_last = registry->is_closed && registry->export_count == 0;
+    const bool is_last = registry && registry->is_closed && registry->export_count == 0;
     if (is_last) {
         devsym__slabs_destroy(&registry->engine.pool.slabs);
     }
@@ -117,6 +180,7 @@ devsym_status devsym__open_registry(devsym_registry **opened, const devsym_optio
         return status;
     }
     registry->hooks = hooks;
+    registry->fork_depth = devsym__fork_depth;
     pthread_mutex_init(&registry->lock, NULL);
     devsym__call call;
     status = devsym__begin(&call, registry);
@@ -129,23 +193,34 @@ devsym_status devsym__open_registry(devsym_registry **opened, const devsym_optio
     if (status != DEVSYM_OK) {
         registry->hooks->close(registry);
         devsym__engine_stop(&registry->engine);
+        registry->is_closed = true;
     }
     leave(&call);
     if (status != DEVSYM_OK) {
         destroy(registry);
         return status;
     }
+    devsym__watch_launches(registry);
     *opened = registry;
     return DEVSYM_OK;
 }
 
 devsym_status devsym_close(devsym_registry *registry) {
-    if (!registry) {
+    /* The workers, the device and the open files of an inherited registry are the parent's. */
+    if (!registry || is_inherited(registry)) {
         return DEVSYM_OK;
     }
-    /* A context that is gone has taken everything on the device with it, which is a clean end. */
     devsym__call call;
-    const bool has_device = devsym__begin(&call, registry) == DEVSYM_OK;
+    const devsym_status entered = devsym__begin(&call, registry);
+    if (entered == DEVSYM_ERROR_STATE ||
+        (entered == DEVSYM_OK &&
+         devsym__refuse_capture(&registry->engine.transport, NULL) == DEVSYM_ERROR_STATE)) {
+        return devsym__end(&call, DEVSYM_ERROR_STATE, "close", NULL);
+    }
+    /* A context that is gone has taken everything on the device with it, which is a clean end. */
+    const bool has_device = entered == DEVSYM_OK;
+    devsym__unwatch_launches(registry);
+    devsym__collect_deleted(registry, true);
     if (registry->monitor) {
         registry->hooks->report_leaks(registry);
     }
@@ -163,38 +238,18 @@ devsym_status devsym_close(devsym_registry *registry) {
     return status;
 }
 
-static uint64_t read_stat(const devsym_registry *registry, devsym_stat_id id) {
-    const devsym__engine *engine = &registry->engine;
-    switch (id) {
-    case DEVSYM_STAT_PAYLOADS:
-        return engine->pool.payload_count;
-    case DEVSYM_STAT_PAYLOAD_BYTES:
-        return engine->pool.payload_bytes;
-    case DEVSYM_STAT_RESERVED_BYTES:
-        return engine->pool.slabs.reserved_bytes;
-    case DEVSYM_STAT_DEVICE_CALLS:
-        return engine->device.calls;
-    case DEVSYM_STAT_SYMBOLS:
-        return HASH_COUNT(registry->names);
-    case DEVSYM_STAT_UPLOADED_BYTES:
-        return engine->device.uploaded_bytes;
-    case DEVSYM_STAT_DOWNLOADED_BYTES:
-        return engine->device.downloaded_bytes;
-    case DEVSYM_STAT_STAGING_BYTES:
-        return engine->transport.staging.pinned_bytes;
-    case DEVSYM_STAT_THREADS:
-        return devsym__workers_started(engine->workers);
-    case DEVSYM_STAT_BACKEND:
-        return engine->device.backend->id;
-    default:
+uint64_t devsym_stat(devsym_registry *registry, devsym_stat_id id) {
+    if (!registry || (unsigned)id >= DEVSYM__STAT_COUNT) {
         return 0;
     }
-}
-
-uint64_t devsym_stat(devsym_registry *registry, devsym_stat_id id) {
-    devsym__call call;
-    (void)devsym__begin(&call, registry);
-    const uint64_t value = registry ? read_stat(registry, id) : 0;
-    leave(&call);
-    return value;
+    /* Memory that has become free since the last call should not be counted. */
+    if (!is_inherited(registry) && pthread_mutex_trylock(&registry->lock) == 0) {
+        devsym__call call;
+        call.registry = registry;
+        call.has_entered = false;
+        collect_deleted(registry);
+        (void)(registry->engine.transport.unawaited ? enter(&call) : DEVSYM_OK);
+        leave(&call);
+    }
+    return atomic_load_explicit(&registry->stats[id], memory_order_relaxed);
 }

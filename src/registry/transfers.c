@@ -12,8 +12,13 @@ static devsym_status transfer(devsym_registry *registry, devsym__way way, const 
         DEVSYM__TRY(devsym__check_state(symbols.items[i], way == DEVSYM__DOWN));
     }
     DEVSYM__TRY(devsym__refuse_capture(&registry->engine.transport, timing.stream));
+    DEVSYM__TRY(way == DEVSYM__DOWN ? devsym__check_launches(registry) : DEVSYM_OK);
     if (symbols.count == 0) {
         return DEVSYM_OK;
+    }
+    /* Until their references are dropped, deleted tensors would make the upload take new memory. */
+    if (way == DEVSYM__UP && !timing.is_async && registry->unused) {
+        DEVSYM__TRY(devsym__wait_for_device(registry, DEVSYM__KEEPS_CAPTURES));
     }
     DEVSYM__TRY(devsym__check_before(registry, symbols, way == DEVSYM__UP, timing.is_async));
     const devsym_status status = way == DEVSYM__UP
@@ -88,6 +93,9 @@ static devsym_status range_call(devsym_registry *registry, devsym__way way, cons
     devsym__symbol *symbol = NULL;
     const char *verb = way == DEVSYM__UP ? "upload_range" : "download_range";
     devsym_status status = begin_blocking(&call, registry, verb, name, &symbol);
+    if (status == DEVSYM_OK && way == DEVSYM__DOWN) {
+        status = devsym__check_launches(registry);
+    }
     if (status == DEVSYM_OK) {
         status = host ? devsym__move_range(&registry->engine, way, symbol,
                                            (devsym__range){(uint64_t)host, size_bytes})
@@ -110,6 +118,9 @@ devsym_status devsym_download_copy(devsym_registry *registry, const char *name, 
     devsym__call call;
     devsym__symbol *symbol = NULL;
     devsym_status status = begin_blocking(&call, registry, "download_copy", name, &symbol);
+    if (status == DEVSYM_OK) {
+        status = devsym__check_launches(registry);
+    }
     if (status == DEVSYM_OK) {
         status =
             copy ? devsym__download_copy(&registry->engine, symbol, copy) : DEVSYM__REQUIRE(copy);
@@ -136,31 +147,19 @@ devsym_status devsym_swap(devsym_registry *registry, const char *first, const ch
 }
 
 devsym_status devsym__reach_stream_end(devsym_registry *registry, devsym_stream stream) {
-    devsym__device *device = &registry->engine.device;
-    devsym__event reached = NULL;
-    DEVSYM__TRY(devsym__device_take_event(device, &reached));
-    devsym_status status = device->backend->record_event(reached, stream);
-    if (status == DEVSYM_OK) {
-        pthread_mutex_unlock(&registry->lock);
-        status = device->backend->wait_for_event(reached);
-        pthread_mutex_lock(&registry->lock);
-    }
-    devsym__device_give_event(device, reached);
+    pthread_mutex_unlock(&registry->lock);
+    const devsym_status status = registry->engine.device.backend->wait_for_stream(stream);
+    pthread_mutex_lock(&registry->lock);
     return status;
 }
 
+/* Freeing device memory waits for all kernels, so empty slabs stay for later calls. */
 static devsym_status wait_for(devsym_registry *registry, devsym_stream stream) {
     devsym__engine *engine = &registry->engine;
     const uint64_t last_ticket = engine->transport.last_ticket;
     DEVSYM__TRY(devsym__refuse_capture(&engine->transport, stream));
     const devsym_status reached = devsym__reach_stream_end(registry, stream);
-    if (reached == DEVSYM_ERROR_NO_MEMORY) {
-        return reached;
-    }
     const devsym_status delivered = devsym__deliver_stream(&engine->transport, stream, last_ticket);
-    /* Freeing waits for all kernels, so this leaves room for the buffers of the next round. */
-    devsym__slabs_shrink(&engine->pool.slabs,
-                         DEVSYM__MAX_SPARE_SLAB_BYTES + 3 * engine->pool.payload_bytes);
     DEVSYM__TRY(delivered != DEVSYM_OK ? delivered : reached);
     return devsym__check_after_waiting(registry);
 }
