@@ -19,6 +19,9 @@ void devsym__set_cause(const char *format, ...) __attribute__((format(printf, 1,
 /* Records the cause and yields `status`. A macro, so that analysers see the value. */
 #define DEVSYM__FAIL(status, ...) (devsym__set_cause(__VA_ARGS__), (status))
 
+/* Adds text of any length to the cause that was just set, and takes it over. NULL is allowed. */
+void devsym__set_details(char *text);
+
 /* Names the symbol of the current failure, unless one is named already. `name` may be NULL. */
 void devsym__set_culprit(const char *name);
 
@@ -43,6 +46,11 @@ static inline devsym_status devsym__conclude(devsym_status status, const char *v
 
 /* While a failure is being cleaned up after, later causes must not replace the first. Nests. */
 void devsym__hold_cause(bool hold);
+
+/* devsym_default_registry gives NULL when it fails. It notes its status and cause here, so that the
+ * call that is given the NULL can fail with them. */
+void devsym__note_default_registry(devsym_status status);
+devsym_status devsym__refuse_null_registry(void);
 
 #define DEVSYM__REQUIRE(argument) \
     ((argument) ? DEVSYM_OK : DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT, "`" #argument "` is NULL"))

@@ -3,13 +3,14 @@
 #include "registry/monitor.h"
 
 #include "base/clock.h"
+#include "base/escape.h"
 #include "diagnostics/checks.h"
-#include "diagnostics/escape.h"
 #include "diagnostics/nvtx.h"
 #include "diagnostics/wording.h"
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -18,7 +19,7 @@ typedef struct {
 } totals;
 
 typedef struct devsym__monitor {
-    FILE *log; /* may be NULL; owned unless it is stderr */
+    FILE *log; /* may be NULL; owned unless it is stderr or stdout */
     bool reports_leaks, has_ranges;
     /* At the end of the previous call. devsym_wait lets other calls run in its middle, so totals
      * from a call's beginning would credit it with their work. */
@@ -27,60 +28,98 @@ typedef struct devsym__monitor {
 
 /* ---- The environment ------------------------------------------------------------------------ */
 
-/* NULL if the variable is unset, empty or 0, or if the program is setuid. */
-static const char *setting(const char *variable) {
-    const char *value = secure_getenv(variable);
-    return value && value[0] != '\0' && strcmp(value, "0") != 0 ? value : NULL;
+typedef struct {
+    const char *variable;
+    enum {
+        OFF,
+        ON,
+        OTHER
+    } kind;
+    const char *text; /* without the blanks around it, and so with no terminator */
+    int length;
+} setting;
+
+static bool says(setting value, const char *word) {
+    return strlen(word) == (size_t)value.length && strncasecmp(value.text, word, strlen(word)) == 0;
 }
 
-static devsym_status refuse_setting(const char *variable, const char *choices) {
-    return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT, "%s is \"%s\"; set it to %s", variable,
-                        devsym__escape(setting(variable)).text, choices);
+/* Everything is off in a setuid program. */
+static setting read_setting(const char *variable) {
+    static const char blanks[] = " \t\r\n\f\v";
+    static const char *const words[][2] = {
+        {"0", "1"}, {"off", "on"}, {"false", "true"}, {"no", "yes"}};
+    const char *text = secure_getenv(variable);
+    text = text ? text + strspn(text, blanks) : "";
+    setting value = {variable, OTHER, text, (int)strlen(text)};
+    while (value.length > 0 && strchr(blanks, text[value.length - 1])) {
+        value.length--;
+    }
+    for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
+        if (value.length == 0 || says(value, words[i][OFF])) {
+            value.kind = OFF;
+        } else if (says(value, words[i][ON])) {
+            value.kind = ON;
+        }
+    }
+    return value;
 }
 
-static devsym_status open_log(const char *value, FILE **log) {
-    *log = strcmp(value, "1") == 0 ? stderr : fopen(value, "ae");
+static devsym_status refuse_setting(setting value, const char *choices) {
+    return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT, "%s is \"%.*s\"; set it to %s", value.variable,
+                        (int)devsym__min(value.length, 200), value.text, choices);
+}
+
+static devsym_status open_log(setting value, FILE **log) {
+    if (value.kind == ON || says(value, "stderr") || says(value, "stdout")) {
+        *log = says(value, "stdout") ? stdout : stderr;
+        return DEVSYM_OK;
+    }
+    /* A longer name is cut to one that is still too long. */
+    char path[PATH_MAX + 1];
+    (void)snprintf(path, sizeof path, "%.*s", value.length, value.text);
+    *log = fopen(path, "ae");
     return *log ? DEVSYM_OK
                 : DEVSYM__FAIL(DEVSYM_ERROR_IO, "DEVSYM_LOG names the file \"%s\": %s",
-                               devsym__escape(value).text, strerror(errno));
+                               devsym__escape(path).text, strerror(errno));
 }
 
-static devsym_status start_checking(const char *value, devsym__engine *engine) {
-    if (strcmp(value, "sanitizer") == 0) {
+static devsym_status start_checking(setting value, devsym__engine *engine) {
+    if (says(value, "sanitizer")) {
         engine->pool.placement = DEVSYM__ALONE;
         return DEVSYM_OK;
     }
-    if (strcmp(value, "1") != 0) {
-        return refuse_setting("DEVSYM_CHECK", "0, 1 or sanitizer");
+    if (value.kind != ON) {
+        return refuse_setting(value, "0, 1 or sanitizer");
     }
     engine->pool.placement = DEVSYM__GUARDED;
     return devsym__side_stream(&engine->transport, &engine->pool.guard_stream);
 }
 
 static devsym_status monitor_open(devsym_registry *registry) {
-    const char *log = setting("DEVSYM_LOG"), *leaks = setting("DEVSYM_LEAKS"),
-               *check = setting("DEVSYM_CHECK");
+    const setting log = read_setting("DEVSYM_LOG"), leaks = read_setting("DEVSYM_LEAKS"),
+                  check = read_setting("DEVSYM_CHECK");
     const bool has_ranges = devsym__nvtx_is_attached();
-    if (!log && !leaks && !check && !has_ranges) {
+    if (log.kind == OFF && leaks.kind == OFF && check.kind == OFF && !has_ranges) {
         return DEVSYM_OK;
     }
-    if (leaks && strcmp(leaks, "1") != 0) {
-        return refuse_setting("DEVSYM_LEAKS", "0 or 1");
+    if (leaks.kind == OTHER) {
+        return refuse_setting(leaks, "0 or 1");
     }
-    DEVSYM__TRY(check ? start_checking(check, &registry->engine) : DEVSYM_OK);
+    DEVSYM__TRY(check.kind == OFF ? DEVSYM_OK : start_checking(check, &registry->engine));
     registry->monitor = devsym__allocate(1, sizeof *registry->monitor);
     if (!registry->monitor) {
         return DEVSYM_ERROR_NO_MEMORY;
     }
-    *registry->monitor = (devsym__monitor){.reports_leaks = leaks != NULL,
+    *registry->monitor = (devsym__monitor){.reports_leaks = leaks.kind == ON,
                                            .has_ranges = has_ranges,
                                            .logged.calls = registry->engine.device.calls};
-    return log ? open_log(log, &registry->monitor->log) : DEVSYM_OK;
+    return log.kind == OFF ? DEVSYM_OK : open_log(log, &registry->monitor->log);
 }
 
 static void monitor_close(devsym_registry *registry) {
-    if (registry->monitor && registry->monitor->log && registry->monitor->log != stderr) {
-        (void)fclose(registry->monitor->log);
+    FILE *log = registry->monitor ? registry->monitor->log : NULL;
+    if (log && log != stderr && log != stdout) {
+        (void)fclose(log);
     }
     free(registry->monitor);
     registry->monitor = NULL;

@@ -1,8 +1,8 @@
 /* Walks the symbols of a report, and decides what to show. */
 #include "diagnostics/report.h"
 
+#include "base/escape.h"
 #include "base/index.h"
-#include "diagnostics/escape.h"
 #include "diagnostics/field_tree.h"
 #include "graph/path.h"
 

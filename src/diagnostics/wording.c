@@ -1,7 +1,7 @@
 /* Words what a report says about symbols, payloads and fields. */
 #include "diagnostics/wording.h"
 
-#include "diagnostics/escape.h"
+#include "base/escape.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

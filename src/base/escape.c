@@ -1,7 +1,6 @@
 /* Escapes control characters and bytes that are not UTF-8. */
-#include "diagnostics/escape.h"
+#include "base/escape.h"
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -28,22 +27,25 @@ static size_t printable_bytes(const unsigned char *text) {
     return code >= lowest[length] && code <= 0x10ffff && !is_surrogate ? length : 0;
 }
 
-devsym__escaped devsym__escape(const char *name) {
-    devsym__escaped escaped;
-    char *to = escaped.text;
-    const char *const last_start = to + sizeof escaped.text - sizeof "\\xff...";
-    while (*name && to <= last_start) {
-        const size_t length = printable_bytes((const unsigned char *)name);
+void devsym__escape_into(char *to, size_t room_bytes, const char *text, bool is_quoted) {
+    const char *const last_start = to + room_bytes - sizeof "\\xff...";
+    while (*text && to <= last_start) {
+        const size_t length = printable_bytes((const unsigned char *)text);
         if (length == 0) {
-            to += snprintf(to, sizeof "\\xff", "\\x%02x", (unsigned char)*name++);
+            to += snprintf(to, sizeof "\\xff", "\\x%02x", (unsigned char)*text++);
             continue;
         }
-        if (*name == '"' || *name == '\\') {
+        if (is_quoted && (*text == '"' || *text == '\\')) {
             *to++ = '\\';
         }
-        to = mempcpy(to, name, length);
-        name += length;
+        to = mempcpy(to, text, length);
+        text += length;
     }
-    (void)snprintf(to, sizeof "...", "%s", *name ? "..." : "");
+    (void)snprintf(to, sizeof "...", "%s", *text ? "..." : "");
+}
+
+devsym__escaped devsym__escape(const char *name) {
+    devsym__escaped escaped;
+    devsym__escape_into(escaped.text, sizeof escaped.text, name, true);
     return escaped;
 }
