@@ -25,7 +25,7 @@ struct DLManagedTensor;          /* the older form, which has no read-only flag 
  *
  * `release(owner)` runs exactly once, when the symbol has been released or has adopted other
  * memory, its kernels are done as devsym_release or devsym_release_async defines it, and no
- * exported tensor shows the memory. It runs at the end of some call on the registry, with no lock
+ * exported tensor holds the memory. It runs at the end of some call on the registry, with no lock
  * held, and may call devsym. It may be NULL. After a failure it never runs: the memory is still the
  * caller's. */
 DEVSYM_API devsym_status devsym_adopt(devsym_registry *registry, const char *name,
@@ -51,8 +51,9 @@ DEVSYM_API devsym_status devsym_adopt_dlpack_legacy(devsym_registry *registry, c
  * It holds a reference to the payload, as another symbol would: it sees what kernels write, an
  * upload gives the symbol other memory, a trim does not move it, and it stays valid after the
  * symbol is released and the registry closed. The caller must call its deleter once, from any
- * thread; that waits for running kernels. A devsym_const_* type gives a read-only tensor, which the
- * older form cannot express and so refuses. */
+ * thread or from a stream's host function. That returns at once: the reference is dropped by the
+ * next call that waits for the device. After a close, the deleter waits itself. A devsym_const_*
+ * type gives a read-only tensor, which the older form cannot express and so refuses. */
 DEVSYM_API devsym_status devsym_export_dlpack(devsym_registry *registry, const char *name,
                                               struct DLManagedTensorVersioned **tensor,
                                               devsym_stream stream);

@@ -23,13 +23,13 @@
  * devsym_check_kernels, or in the next call that reads results. So does cudaGetLastError. */
 #ifdef __CUDACC__
 #define DEVSYM_FUNCTION static inline __host__ __device__
-#define DEVSYM_KERNEL(name, ...)                  \
-    namespace {                                   \
-    struct name {                                 \
-        static __device__ void body(__VA_ARGS__); \
-    };                                            \
-    }                                             \
-    __device__ void name::body(__VA_ARGS__)
+#define DEVSYM_KERNEL(name, ...)                          \
+    namespace {                                           \
+    struct name {                                         \
+        static __device__ void devsym__body(__VA_ARGS__); \
+    };                                                    \
+    }                                                     \
+    __device__ void name::devsym__body(__VA_ARGS__)
 #define DEVSYM_LAUNCH(name, ...) \
     devsym__launcher<name>::launch(#name, __FILE__, __LINE__, __VA_ARGS__)
 #else
@@ -49,7 +49,7 @@ template <class Kernel, class... Arguments>
 __global__ void devsym__for_each(size_t count, Arguments... arguments) {
     const size_t stride = (size_t)gridDim.x * blockDim.x;
     for (size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x; i < count; i += stride) {
-        Kernel::body(i, arguments...);
+        Kernel::devsym__body(i, arguments...);
     }
 }
 
@@ -67,7 +67,7 @@ cudaError_t devsym__start(size_t count, Arguments... arguments) {
 
 /* The arguments become the body's parameter types on the host, as in a call. Their own types might
  * not suit a kernel: NULL would be an integer, and an unnamed enum would not compile. */
-template <class Kernel, class Body = decltype(&Kernel::body)> struct devsym__launcher;
+template <class Kernel, class Body = decltype(&Kernel::devsym__body)> struct devsym__launcher;
 template <class Kernel, class Index, class... Parameters>
 struct devsym__launcher<Kernel, void (*)(Index, Parameters...)> {
     template <class Count>

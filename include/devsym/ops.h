@@ -4,7 +4,8 @@
  * With a NULL stream, a call is ordered in the legacy default stream and is complete on return. In
  * any other stream it only queues the work, like the _async calls, and devsym_wait returns the
  * errors that the device finds. A registry's first operation loads a kernel, which may wait for
- * running kernels. An operation that is refused writes nothing:
+ * running kernels, unless devsym_prepare has done that. An operation that is refused writes
+ * nothing:
  * - DEVSYM_ERROR_TYPE: another type, a read-only target, or element types or extents that differ.
  *   Lower bounds and strides may differ, and an array counts as a grid of rank 1.
  * - DEVSYM_ERROR_STATE: not uploaded, a download is pending, or the stream is capturing.

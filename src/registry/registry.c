@@ -55,8 +55,7 @@ static devsym_status enter(devsym__call *call) {
 devsym_status devsym__begin(devsym__call *call, devsym_registry *registry) {
     call->registry = NULL;
     call->has_entered = false;
-    DEVSYM__TRY(DEVSYM__REQUIRE(registry));
-    DEVSYM__TRY(lock(registry));
+    DEVSYM__TRY(registry ? lock(registry) : devsym__refuse_null_registry());
     call->registry = registry;
     if (registry->monitor) {
         registry->hooks->begin(call);
@@ -216,6 +215,9 @@ devsym_status devsym_close(devsym_registry *registry) {
         (entered == DEVSYM_OK &&
          devsym__refuse_capture(&registry->engine.transport, NULL) == DEVSYM_ERROR_STATE)) {
         return devsym__end(&call, DEVSYM_ERROR_STATE, "close", NULL);
+    }
+    if (registry->forget) {
+        registry->forget(registry);
     }
     /* A context that is gone has taken everything on the device with it, which is a clean end. */
     const bool has_device = entered == DEVSYM_OK;

@@ -54,6 +54,8 @@ struct devsym_registry {
      */
     void *operations;
     void (*close_operations)(devsym_registry *);
+    /* Runs once a close is sure to go ahead. May be NULL. */
+    void (*forget)(devsym_registry *);
     const struct devsym__monitor_hooks *hooks;
     struct devsym__monitor *monitor; /* NULL unless diagnostics are on */
     /* The pool, the device and the lock outlive a close until the last exported tensor is gone. */

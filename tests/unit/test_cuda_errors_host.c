@@ -18,3 +18,10 @@ TEST(an_unknown_cuda_error_gets_no_guess) {
     REQUIRE(!strchr(devsym_error_message(), ';'));
     OK(upload_meeting(0));
 }
+
+TEST(the_advice_after_a_kernels_fault_is_to_restart_the_process) {
+    const int codes[] = {700, 702, 710, 714, 715, 716, 717, 718, 719};
+    for (size_t i = 0; i < sizeof codes / sizeof *codes; i++) {
+        FAILS(upload_meeting(codes[i]), DEVSYM_ERROR_DEVICE, "restart the process");
+    }
+}
