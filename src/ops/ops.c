@@ -1,6 +1,8 @@
-/* The calls of <devsym/ops.h>: one launch each, waited for at once or left to devsym_wait. */
+/* The calls of <devsym/ops.h>: one launch each, waited for at once or left to devsym_wait.
+ * devsym_prepare is here too, because it loads their kernel. */
 #include "ops/outcomes.h"
 #include "ops/request.h"
+#include "registry/monitor.h"
 
 #include <devsym/ops.h>
 #include <stdio.h>
@@ -166,4 +168,25 @@ devsym_status devsym_min(devsym_registry *registry, const char *name, long doubl
 devsym_status devsym_max(devsym_registry *registry, const char *name, long double *result,
                          devsym_stream stream) {
     return call_op(registry, (devsym__request){DEVSYM__OP_MAX, {name}, 0, result}, stream);
+}
+
+static devsym_status prepare(devsym_registry *registry) {
+    devsym__engine *engine = &registry->engine;
+    DEVSYM__TRY(devsym__engine_prepare(engine));
+    if (!devsym__device_has_kernel(&engine->device, &devsym__ops_kernel)) {
+        return DEVSYM_OK;
+    }
+    DEVSYM__TRY(devsym__device_load(&engine->device, &devsym__ops_kernel));
+    devsym__outcomes *pool = devsym__outcomes_of(registry);
+    if (!pool) {
+        return DEVSYM_ERROR_NO_MEMORY;
+    }
+    return pool->slot_count > 0 ? DEVSYM_OK : devsym__outcomes_grow(pool, &engine->device);
+}
+
+devsym_status devsym_prepare(devsym_registry *registry) {
+    devsym__call call;
+    const devsym_status status = devsym__begin(&call, registry);
+    devsym__announce(&call, "prepare", NULL);
+    return devsym__end(&call, status == DEVSYM_OK ? prepare(registry) : status, "prepare", NULL);
 }
