@@ -20,6 +20,13 @@ typedef struct {
 devsym_status devsym__engine_start(devsym__engine *engine, const devsym_options *options);
 void devsym__engine_stop(devsym__engine *engine);
 
+/* Loads and pins now what transfers would otherwise get when they first need it. */
+devsym_status devsym__engine_prepare(devsym__engine *engine);
+
+/* Blocks until the default stream and the symbols' earlier calls are done. A blocking call starts
+ * with this, because that work may still be filling pinned host memory. */
+devsym_status devsym__finish_earlier_work(devsym__engine *engine, devsym__symbols symbols);
+
 /* Makes `stream` wait for the earlier asynchronous calls on these symbols. */
 devsym_status devsym__order_after_pending(devsym__engine *engine, devsym__symbols symbols,
                                           devsym_stream stream);

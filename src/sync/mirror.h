@@ -18,6 +18,12 @@ typedef struct {
 
 typedef DEVSYM__VECTOR(devsym__change) devsym__changes;
 
+/* Device memory, and the address that stands for it in a mirror. */
+typedef struct {
+    devsym__range device;
+    uint64_t address;
+} devsym__translation;
+
 typedef struct {
     /* Set by the caller; the rest starts as zero. */
     devsym__engine *engine;
@@ -27,6 +33,7 @@ typedef struct {
     devsym__ranges *eager; /* from devsym__choose_eager. It gains what descriptions turn out to read
                             */
     bool is_mostly_wanted; /* the caller is about to need nearly all of the image anyway */
+    bool has_host;         /* host-only fields get the host's values, as descriptions expect */
     char *memory;          /* if not NULL, the whole mirror goes here, and stays the caller's */
     /* Runs once before descriptions may, while the device copies if it can. May be NULL. */
     devsym_status (*meanwhile)(void *argument);
@@ -41,7 +48,10 @@ typedef struct {
     void *allocated;
     devsym__trap trap; /* watches the address space of a partial mirror */
     size_t interruption_count;
-    devsym__index by_device; /* device address -> index of a piece; built when first needed */
+    /* Built when first needed: the address of each changed field -> its value on the device, and
+     * all the call's device memory in order. */
+    devsym__index changed_fields;
+    DEVSYM__VECTOR(devsym__translation) translations;
 } devsym__mirror;
 
 /* Fills an empty set with the offsets of all fields, and of what descriptions are sure or likely to
@@ -53,6 +63,11 @@ devsym_status devsym__choose_eager(const devsym__layout *layout, devsym__mapping
  * call keeps its value. Close the mirror whatever the result. */
 devsym_status devsym__mirror_open(devsym__mirror *mirror);
 void devsym__mirror_close(devsym__mirror *mirror);
+
+/* The second half of opening, and the validator's `translate` (translate.c). */
+devsym_status devsym__translate_fields(devsym__mirror *mirror);
+devsym_status devsym__list_translations(devsym__mirror *mirror);
+uint64_t devsym__translate_field(void *mirror, uint64_t field, uint64_t lead_bytes);
 
 /* Adds to a partial mirror. */
 devsym_status devsym__mirror_fetch(devsym__mirror *mirror, const devsym__ranges *offsets);

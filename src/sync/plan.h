@@ -18,7 +18,9 @@ typedef struct devsym__plan {
     devsym__layout layout; /* of an upload, only the segments that it writes remain */
     devsym__copy_list list;
 
-    devsym__scratch_table scratch; /* of an upload */
+    /* Of an upload, once it is repeated. */
+    bool has_scratch;
+    devsym__scratch_table scratch;
 
     /* Of a download. The list is made when first needed, since it asks about host memory. */
     devsym__ranges eager;

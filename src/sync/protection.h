@@ -4,18 +4,17 @@
 #define DEVSYM_SYNC_PROTECTION_H
 
 #include "base/index.h"
-#include "graph/graph.h"
+#include "graph/locator.h"
 
 /* All zeros is empty. */
 typedef struct {
-    devsym__ranges unwritable; /* host addresses; may include memory that is not the call's */
+    devsym__ranges unwritable; /* host addresses; empty unless a written block is affected */
     devsym__index samples;     /* address -> whether it could be written, of a few pages */
 } devsym__protection;
 
-/* Asks the operating system about the graphs' written blocks. `graph_at` gives each graph. */
-devsym_status devsym__find_protection(devsym__protection *protection, size_t graph_count,
-                                      const devsym__graph *(*graph_at)(const void *, size_t),
-                                      const void *argument);
+/* Asks the operating system about the written blocks of the spaces' graphs. */
+devsym_status devsym__find_protection(devsym__protection *protection, const devsym__space *spaces,
+                                      size_t count);
 
 /* Whether the samples still give the same answers. */
 bool devsym__protection_holds(const devsym__protection *protection);

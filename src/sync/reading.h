@@ -56,6 +56,9 @@ static inline const devsym__graph *devsym__graph_read(const devsym__reading *rea
                                 : reading->symbols.items[number]->mapping.graph;
 }
 
+/* A step of reading (exchange.c): finds the exchanges among the mirror's changes. */
+devsym_status devsym__find_exchanges(devsym__reading *reading);
+
 /* The mapping's block that a block of such a graph stands for. */
 devsym__block_id devsym__recorded_block(const devsym__reading *reading, devsym__block_id id);
 

@@ -3,7 +3,7 @@
 #ifndef DEVSYM_SYNC_RESERVE_H
 #define DEVSYM_SYNC_RESERVE_H
 
-#include "sync/engine.h"
+#include "sync/scratch.h"
 
 typedef enum {
     DEVSYM__RESERVE_TO_UPLOAD,
@@ -13,11 +13,6 @@ typedef enum {
     DEVSYM__RESERVE_TO_RESTORE
 } devsym__reserve_kind;
 
-/* A block whose memory a new block takes over or copies. */
-typedef struct {
-    uint32_t mapping, block; /* the block is DEVSYM__NO_BLOCK if there is none */
-} devsym__source;
-
 typedef struct {
     devsym__symbols symbols;
     devsym__reserve_kind kind;
@@ -26,11 +21,12 @@ typedef struct {
     devsym__mapping *storage;
     devsym__mappings mappings; /* the same, as pointers */
 
-    /* For each mapping that takes memory over: the old block for each of its own. Else NULL. */
-    devsym__source **sources;
+    devsym__aliases reused; /* new blocks, each with the old one whose memory it takes over */
+    devsym__scratch_owners scratch_owners;
     /* To run before the data is sent, in this order, as batches with the base 0. They zero fresh
      * outputs and scratch, and carry over what could not keep its memory. */
     devsym__segments zeros, copies;
+    bool zeroes_reused; /* so once that has run, the old mappings have lost data */
 } devsym__reservation;
 
 /* What a symbol let go of. Drop it once the device no longer uses it. */

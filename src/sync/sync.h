@@ -26,6 +26,13 @@ devsym_status devsym__swap(devsym__engine *engine, devsym__symbol *first, devsym
 /* `symbols` are all that there are. The device must be idle, and nothing pending. */
 devsym_status devsym__trim(devsym__engine *engine, devsym__symbols symbols);
 
+/* Gives a symbol whose struct has no pointers a mapping, without writing the device. */
+devsym_status devsym__assume_uploaded(devsym__engine *engine, devsym__symbol *symbol);
+
+/* Gives a symbol another host struct of the same size, which the next upload follows. */
+void devsym__rebind(devsym__engine *engine, devsym__symbol *symbol, const devsym_type *type,
+                    uint64_t host);
+
 /* Zeroes the structs that kernels could still reach after a release. With `pending`, queues it. */
 devsym_status devsym__zero_roots(devsym__engine *engine, devsym__symbols symbols,
                                  devsym__pending *pending);

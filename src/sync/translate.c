@@ -1,0 +1,135 @@
+/* Turns the device addresses in a host mirror into addresses in the mirror. */
+#include "base/bytes.h"
+#include "base/chunks.h"
+#include "sync/mirror.h"
+
+typedef struct {
+    const devsym__mirror *mirror;
+    uint32_t number;
+    devsym__changes changes[DEVSYM__MAX_CHUNKS];
+    bool has_failed[DEVSYM__MAX_CHUNKS];
+} translator;
+
+static void translate_chunk(void *argument, devsym__chunk chunk) {
+    translator *self = argument;
+    const devsym__mapping mapping = *self->mirror->mappings.items[self->number];
+    const devsym__space space = self->mirror->layout->spaces[self->number];
+    devsym__changes changes = {0};
+    bool has_failed = false;
+    for (size_t i = chunk.begin; i < chunk.end; i++) {
+        const devsym__field field = devsym__field_at(space.graph, i);
+        const uint64_t address = space.base + space.offsets[field.holder] + field.offset;
+        if (field.statement->kind == DEVSYM__KIND_HOST_ONLY && self->mirror->has_host &&
+            i < space.graph->live_edge_count) {
+            memcpy((void *)address, (const void *)devsym__field_address(space.graph, &field),
+                   field.statement->element_bytes);
+        }
+        if (!devsym__is_relocated(field.statement) || field.is_duplicate) {
+            continue;
+        }
+        const uint64_t value = devsym__load_address(address);
+        const uint64_t twin = devsym__has_target(&field)
+                                  ? space.base + space.offsets[field.target] + field.pointer
+                                  : 0;
+        if (value == devsym__device_value(&mapping, &field)) {
+            devsym__store_address(address, twin);
+        } else if (value != twin || !value || !mapping.records) {
+            /* Otherwise a symbol that shares the block has translated it. */
+            has_failed |=
+                DEVSYM__PUSH(&changes, (devsym__change){self->number, (uint32_t)i, value}) !=
+                DEVSYM_OK;
+        }
+    }
+    self->changes[chunk.number] = changes;
+    self->has_failed[chunk.number] = has_failed;
+}
+
+static devsym_status translate_mapping(devsym__mirror *mirror, translator *self) {
+    const size_t count = devsym__edge_count(mirror->mappings.items[self->number]->graph);
+    devsym__for_chunks(mirror->engine->workers, count, translate_chunk, self);
+    bool has_failed = false;
+    for (size_t i = 0; i < devsym__chunk_count(count); i++) {
+        has_failed |= self->has_failed[i];
+        for (size_t j = 0; j < self->changes[i].count && !has_failed; j++) {
+            has_failed = DEVSYM__PUSH(&mirror->changes, self->changes[i].items[j]) != DEVSYM_OK;
+        }
+        if (self->changes[i].items) {
+            devsym__discard(self->changes[i].items);
+        }
+    }
+    return has_failed ? DEVSYM__FAIL(DEVSYM_ERROR_NO_MEMORY,
+                                     "out of host memory for the pointers that kernels changed")
+                      : DEVSYM_OK;
+}
+
+devsym_status devsym__list_translations(devsym__mirror *mirror) {
+    const devsym__layout *layout = mirror->layout;
+    if (mirror->translations.count > 0) {
+        return DEVSYM_OK;
+    }
+    DEVSYM__TRY(
+        DEVSYM__RESERVE(&mirror->translations, layout->pieces.count + layout->outside.count));
+    devsym__translation *next = mirror->translations.items;
+    for (size_t i = 0, number = 0; i < layout->outside.count; i++) {
+        const devsym__pair outside = layout->outside.items[i];
+        while (number + 1 < mirror->mappings.count &&
+               layout->spaces[number + 1].offsets <= layout->offsets + outside.key) {
+            number++;
+        }
+        const size_t block = (size_t)(layout->offsets + outside.key - layout->spaces[number].offsets);
+        *next++ = (devsym__translation){devsym__device_range(mirror->mappings.items[number], block),
+                                        outside.value};
+    }
+    for (size_t i = 0; i < layout->pieces.count; i++) {
+        const devsym__piece *piece = &layout->pieces.items[i];
+        *next++ =
+            (devsym__translation){{piece->device, piece->size_bytes}, mirror->base + piece->offset};
+    }
+    const size_t count = (size_t)(next - mirror->translations.items);
+    DEVSYM__TRY(devsym__sort(mirror->translations.items, count, sizeof *next));
+    mirror->translations.count = count;
+    return DEVSYM_OK;
+}
+
+uint64_t devsym__translate_field(void *argument, uint64_t field, uint64_t lead_bytes) {
+    const devsym__mirror *mirror = argument;
+    /* A kernel may have changed the first index too, so this starts again from the device's value.
+     */
+    const devsym__pair *changed = devsym__index_find(&mirror->changed_fields, field);
+    uint64_t value = changed ? changed->value : devsym__load_address(field);
+    const devsym__translation *nearest =
+        &mirror->translations.items[DEVSYM__FLOOR(&mirror->translations, value + lead_bytes)];
+    if (value && value + lead_bytes - nearest->device.start <= nearest->device.size_bytes) {
+        value += nearest->address - nearest->device.start;
+    }
+    devsym__store_address(field, value);
+    return value;
+}
+
+static devsym_status translate_changes(devsym__mirror *mirror) {
+    DEVSYM__TRY(devsym__list_translations(mirror));
+    devsym__index fields = {0};
+    DEVSYM__TRY(DEVSYM__RESERVE(&fields, mirror->changes.count));
+    for (size_t i = 0; i < mirror->changes.count; i++) {
+        const devsym__change change = mirror->changes.items[i];
+        const devsym__space *space = &mirror->layout->spaces[change.mapping];
+        const devsym__field field = devsym__field_at(space->graph, change.edge);
+        const uint64_t address = devsym__address_in(space, field.holder) + field.offset;
+        /* A symbol that shares the block may have translated it since. */
+        if (devsym__load_address(address) == change.device) {
+            fields.items[fields.count++] = (devsym__pair){address, change.device};
+            (void)devsym__translate_field(mirror, address, field.start - field.pointer);
+        }
+    }
+    mirror->changed_fields = fields;
+    return DEVSYM__SORT(&mirror->changed_fields);
+}
+
+devsym_status devsym__translate_fields(devsym__mirror *mirror) {
+    translator self;
+    self.mirror = mirror;
+    for (self.number = 0; self.number < mirror->mappings.count; self.number++) {
+        DEVSYM__TRY(translate_mapping(mirror, &self));
+    }
+    return mirror->changes.count ? translate_changes(mirror) : DEVSYM_OK;
+}
