@@ -1,4 +1,5 @@
-#include "party.h"
+/* The rounds in which a process group agrees on its next step, or on a failure. */
+#include "group.h"
 
 #include <stdio.h>
 
@@ -28,8 +29,8 @@ devsym_status devsym__mpi_check(int code) {
     return devsym__mpi_fail(DEVSYM_ERROR_IO, text);
 }
 
-devsym_status devsym__party_of_all(devsym__party *party, int sender, MPI_Comm communicator) {
-    *party = (devsym__party){.communicator = communicator, .sender = sender};
+devsym_status devsym__group_of_all(devsym__group *group, int sender, MPI_Comm communicator) {
+    *group = (devsym__group){.communicator = communicator, .sender = sender};
     int has_started = 0, has_ended = 0, joins_two_groups = 0;
     (void)MPI_Initialized(&has_started);
     (void)MPI_Finalized(&has_ended);
@@ -44,18 +45,18 @@ devsym_status devsym__party_of_all(devsym__party *party, int sender, MPI_Comm co
         return devsym__mpi_fail(DEVSYM_ERROR_ARGUMENT,
                                 "this is an intercommunicator; use MPI_Intercomm_merge first");
     }
-    code = code ? code : MPI_Comm_rank(communicator, &party->rank);
-    code = code ? code : MPI_Comm_size(communicator, &party->size);
+    code = code ? code : MPI_Comm_rank(communicator, &group->rank);
+    code = code ? code : MPI_Comm_size(communicator, &group->size);
     return devsym__mpi_check(code);
 }
 
-devsym_status devsym__party_of_two(devsym__party *party, bool sends, int peer, int tag,
+devsym_status devsym__group_of_two(devsym__group *group, bool sends, int peer, int tag,
                                    MPI_Comm communicator) {
-    const devsym_status status = devsym__party_of_all(party, peer, communicator);
+    const devsym_status status = devsym__group_of_all(group, peer, communicator);
     if (status != DEVSYM_OK) {
         return status;
     }
-    if (peer < 0 || peer >= party->size || peer == party->rank) {
+    if (peer < 0 || peer >= group->size || peer == group->rank) {
         return devsym__mpi_fail(DEVSYM_ERROR_ARGUMENT,
                                 "the peer must be another rank of the communicator");
     }
@@ -64,108 +65,108 @@ devsym_status devsym__party_of_two(devsym__party *party, bool sends, int peer, i
     if (tag < 0 || (is_known && tag > *largest_tag)) {
         return devsym__mpi_fail(DEVSYM_ERROR_ARGUMENT, "the tag must be from 0 to MPI_TAG_UB");
     }
-    party->sender = sends ? party->rank : peer;
-    party->is_pair = true;
-    party->peer = peer;
-    party->tag = tag;
+    group->sender = sends ? group->rank : peer;
+    group->is_pair = true;
+    group->peer = peer;
+    group->tag = tag;
     return DEVSYM_OK;
 }
 
-static bool stop(devsym__party *party, devsym_status status, const char *message) {
-    party->status = status;
-    (void)snprintf(party->message, sizeof party->message, "%s", message);
+static bool stop(devsym__group *group, devsym_status status, const char *message) {
+    group->status = status;
+    (void)snprintf(group->message, sizeof group->message, "%s", message);
     return false;
 }
 
 /* After MPI itself has failed, there is no way left to tell the others. */
-static bool check(devsym__party *party, int code) {
+static bool check(devsym__group *group, int code) {
     if (code == MPI_SUCCESS) {
         return true;
     }
     const devsym_status status = devsym__mpi_check(code);
-    (void)snprintf(party->origin, sizeof party->origin, "rank %d", party->rank);
-    return stop(party, status, devsym_error_message());
+    (void)snprintf(group->origin, sizeof group->origin, "rank %d", group->rank);
+    return stop(group, status, devsym_error_message());
 }
 
-static bool share(devsym__party *party, int owner, void *data, int count, MPI_Datatype type) {
-    if (!party->is_pair) {
-        return check(party, MPI_Bcast(data, count, type, owner, party->communicator));
+static bool share(devsym__group *group, int owner, void *data, int count, MPI_Datatype type) {
+    if (!group->is_pair) {
+        return check(group, MPI_Bcast(data, count, type, owner, group->communicator));
     }
-    if (owner == party->rank) {
-        return check(party,
-                     MPI_Send(data, count, type, party->peer, party->tag, party->communicator));
+    if (owner == group->rank) {
+        return check(group,
+                     MPI_Send(data, count, type, group->peer, group->tag, group->communicator));
     }
-    return check(party, MPI_Recv(data, count, type, party->peer, party->tag, party->communicator,
+    return check(group, MPI_Recv(data, count, type, group->peer, group->tag, group->communicator,
                                  MPI_STATUS_IGNORE));
 }
 
-static bool keep_largest(devsym__party *party, int64_t ballot[BALLOT_ENTRIES]) {
-    if (!party->is_pair) {
-        return check(party, MPI_Allreduce(MPI_IN_PLACE, ballot, BALLOT_ENTRIES, MPI_INT64_T,
-                                          MPI_MAX, party->communicator));
+static bool keep_largest(devsym__group *group, int64_t ballot[BALLOT_ENTRIES]) {
+    if (!group->is_pair) {
+        return check(group, MPI_Allreduce(MPI_IN_PLACE, ballot, BALLOT_ENTRIES, MPI_INT64_T,
+                                          MPI_MAX, group->communicator));
     }
     int64_t theirs[BALLOT_ENTRIES] = {0};
-    const int code = MPI_Sendrecv(ballot, BALLOT_ENTRIES, MPI_INT64_T, party->peer, party->tag,
-                                  theirs, BALLOT_ENTRIES, MPI_INT64_T, party->peer, party->tag,
-                                  party->communicator, MPI_STATUS_IGNORE);
+    const int code = MPI_Sendrecv(ballot, BALLOT_ENTRIES, MPI_INT64_T, group->peer, group->tag,
+                                  theirs, BALLOT_ENTRIES, MPI_INT64_T, group->peer, group->tag,
+                                  group->communicator, MPI_STATUS_IGNORE);
     for (int i = 0; i < BALLOT_ENTRIES; i++) {
         ballot[i] = theirs[i] > ballot[i] ? theirs[i] : ballot[i];
     }
-    return check(party, code);
+    return check(group, code);
 }
 
-static bool spread_failure(devsym__party *party, int failed_rank, devsym_status own_status) {
+static bool spread_failure(devsym__group *group, int failed_rank, devsym_status own_status) {
     int status = (int)own_status;
-    char message[sizeof party->message] = "";
+    char message[sizeof group->message] = "";
     (void)snprintf(message, sizeof message, "%s", devsym_error_message());
-    if (!share(party, failed_rank, &status, 1, MPI_INT) ||
-        !share(party, failed_rank, message, sizeof message, MPI_CHAR)) {
+    if (!share(group, failed_rank, &status, 1, MPI_INT) ||
+        !share(group, failed_rank, message, sizeof message, MPI_CHAR)) {
         return false;
     }
-    (void)snprintf(party->origin, sizeof party->origin, "rank %d", failed_rank);
-    return stop(party, (devsym_status)status, message);
+    (void)snprintf(group->origin, sizeof group->origin, "rank %d", failed_rank);
+    return stop(group, (devsym_status)status, message);
 }
 
-static bool hold_round(devsym__party *party, devsym__step step, devsym_status own_status,
+static bool hold_round(devsym__group *group, devsym__step step, devsym_status own_status,
                        size_t *frame_bytes) {
-    if (party->status != DEVSYM_OK) {
+    if (group->status != DEVSYM_OK) {
         return false;
     }
     int64_t ballot[BALLOT_ENTRIES] = {
-        [FRAME_BYTES] = party->rank == party->sender ? (int64_t)*frame_bytes : 0,
+        [FRAME_BYTES] = group->rank == group->sender ? (int64_t)*frame_bytes : 0,
         [STEP] = step,
         [NEGATED_STEP] = -(int64_t)step,
-        [SENDER] = party->sender,
-        [NEGATED_SENDER] = -(int64_t)party->sender,
-        [NEGATED_FAILED_RANK] = own_status == DEVSYM_OK ? -party->size : -party->rank,
+        [SENDER] = group->sender,
+        [NEGATED_SENDER] = -(int64_t)group->sender,
+        [NEGATED_FAILED_RANK] = own_status == DEVSYM_OK ? -group->size : -group->rank,
     };
-    if (!keep_largest(party, ballot)) {
+    if (!keep_largest(group, ballot)) {
         return false;
     }
-    if (-ballot[NEGATED_FAILED_RANK] < party->size) {
-        return spread_failure(party, (int)-ballot[NEGATED_FAILED_RANK], own_status);
+    if (-ballot[NEGATED_FAILED_RANK] < group->size) {
+        return spread_failure(group, (int)-ballot[NEGATED_FAILED_RANK], own_status);
     }
     if (ballot[SENDER] != -ballot[NEGATED_SENDER] || ballot[STEP] != -ballot[NEGATED_STEP]) {
-        (void)snprintf(party->origin, sizeof party->origin, "MPI");
-        return stop(party, DEVSYM_ERROR_ARGUMENT,
+        (void)snprintf(group->origin, sizeof group->origin, "MPI");
+        return stop(group, DEVSYM_ERROR_ARGUMENT,
                     "the ranks disagree on which of them sends, or are in different calls");
     }
     *frame_bytes = (size_t)ballot[FRAME_BYTES];
     return true;
 }
 
-bool devsym__party_meet(devsym__party *party, devsym__step step, size_t *frame_bytes) {
-    return hold_round(party, step, DEVSYM_OK, frame_bytes);
+bool devsym__group_meet(devsym__group *group, devsym__step step, size_t *frame_bytes) {
+    return hold_round(group, step, DEVSYM_OK, frame_bytes);
 }
 
-bool devsym__party_pass(devsym__party *party, void *bytes, size_t size_bytes) {
-    return share(party, party->sender, bytes, (int)size_bytes, MPI_BYTE);
+bool devsym__group_pass(devsym__group *group, void *bytes, size_t size_bytes) {
+    return share(group, group->sender, bytes, (int)size_bytes, MPI_BYTE);
 }
 
-devsym_status devsym__party_conclude(devsym__party *party, devsym_status status) {
+devsym_status devsym__group_conclude(devsym__group *group, devsym_status status) {
     size_t no_frame = 0;
-    if (!hold_round(party, DEVSYM__STEP_END, status, &no_frame)) {
-        devsym__set_message(party->origin, party->message);
+    if (!hold_round(group, DEVSYM__STEP_END, status, &no_frame)) {
+        devsym__set_message(group->origin, group->message);
     }
-    return party->status;
+    return group->status;
 }

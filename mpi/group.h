@@ -1,10 +1,10 @@
-/* The ranks that take part in one call: a whole communicator, or two of its ranks.
+/* A process group: the ranks in one call, which are a whole communicator or two of its ranks.
  *
  * They move in rounds. In each, every rank says what it is about to do or that it has failed, and
  * all learn the same outcome. A rank that fails at any point joins one more round, which pairs with
  * whichever the others have reached and is the last for all. So nobody is left waiting. */
-#ifndef DEVSYM_MPI_PARTY_H
-#define DEVSYM_MPI_PARTY_H
+#ifndef DEVSYM_MPI_GROUP_H
+#define DEVSYM_MPI_GROUP_H
 
 #include <devsym/mpi.h>
 #include <stdbool.h>
@@ -24,22 +24,22 @@ typedef struct {
     /* The agreed failure. Once it is set, nothing more is sent or received. */
     devsym_status status;
     char origin[32], message[1400];
-} devsym__party;
+} devsym__group;
 
 /* Both fail alone, since there is nobody to tell yet. */
-devsym_status devsym__party_of_all(devsym__party *party, int sender, MPI_Comm communicator);
-devsym_status devsym__party_of_two(devsym__party *party, bool sends, int peer, int tag,
+devsym_status devsym__group_of_all(devsym__group *group, int sender, MPI_Comm communicator);
+devsym_status devsym__group_of_two(devsym__group *group, bool sends, int peer, int tag,
                                    MPI_Comm communicator);
 
 /* One round. Returns whether all ranks are well and at the same step. `*frame_bytes` is the
  * sender's to give, and the others' to learn. */
-bool devsym__party_meet(devsym__party *party, devsym__step step, size_t *frame_bytes);
+bool devsym__group_meet(devsym__group *group, devsym__step step, size_t *frame_bytes);
 
 /* Straight after a DEVSYM__STEP_FRAME: copies the sender's `bytes` to the others'. */
-bool devsym__party_pass(devsym__party *party, void *bytes, size_t size_bytes);
+bool devsym__group_pass(devsym__group *group, void *bytes, size_t size_bytes);
 
 /* The last round. A failed `status` comes with this thread's message. Returns the agreed status. */
-devsym_status devsym__party_conclude(devsym__party *party, devsym_status status);
+devsym_status devsym__group_conclude(devsym__group *group, devsym_status status);
 
 /* Sets this thread's message, and returns `status`. */
 devsym_status devsym__mpi_fail(devsym_status status, const char *cause);

@@ -1,10 +1,10 @@
 /* The collective calls that move no symbol. */
-#include "party.h"
+#include "group.h"
 
 devsym_status devsym_mpi_agree(devsym_status status, MPI_Comm communicator) {
-    devsym__party party;
-    const devsym_status joined = devsym__party_of_all(&party, 0, communicator);
-    return joined == DEVSYM_OK ? devsym__party_conclude(&party, status) : joined;
+    devsym__group group;
+    const devsym_status joined = devsym__group_of_all(&group, 0, communicator);
+    return joined == DEVSYM_OK ? devsym__group_conclude(&group, status) : joined;
 }
 
 static devsym_status check_choice(int device_count, const int *device) {

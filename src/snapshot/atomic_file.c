@@ -1,3 +1,4 @@
+/* Writes a file beside its target, and renames it once it is on the disk. */
 #include "snapshot/atomic_file.h"
 
 #include "base/memory.h"

@@ -1,64 +1,119 @@
+/* Lays payloads out as an image, and cuts the image's chunks back into payloads. */
 #include "snapshot/data.h"
 
+#include "transport/copy_list.h"
+
+/* Copies are quickest between addresses of one phase. */
+enum {
+    PHASE_BYTES = 16
+};
+
+devsym_status devsym__add_part(devsym__data *data, devsym__place place, uint64_t size_bytes) {
+    const devsym__range padded = devsym__padded(place, size_bytes);
+    const bool is_packed = place.flags & DEVSYM__PLACE_OWNS;
+    if (!is_packed || padded.start != data->padded_end ||
+        (place.flags & DEVSYM__PLACE_STARTS_REQUEST)) {
+        const uint64_t end =
+            data->parts.count ? devsym__end_of(data->parts.items[data->parts.count - 1]) : 0;
+        DEVSYM__TRY(DEVSYM__PUSH(&data->segments,
+                                 (devsym__segment){devsym__align_like(end, place.device, PHASE_BYTES),
+                                                   place.device, 0, NULL}));
+    }
+    devsym__segment *segment = &data->segments.items[data->segments.count - 1];
+    const uint64_t lead_bytes = place.device - segment->device;
+    segment->size_bytes = lead_bytes + size_bytes;
+    data->padded_end = is_packed ? devsym__end_of(padded) : 0;
+    return DEVSYM__PUSH(&data->parts, (devsym__range){segment->offset + lead_bytes, size_bytes});
+}
+
+static devsym_status blank(devsym__data *data, size_t part, uint64_t offset, uint64_t size_bytes) {
+    const devsym__range room = data->parts.items[part];
+    return offset < room.size_bytes
+               ? devsym__add_range(&data->zeros, room.start + offset,
+                                   devsym__min(size_bytes, room.size_bytes - offset))
+               : DEVSYM_OK;
+}
+
+devsym_status devsym__blank_fields(devsym__data *data, const devsym__graph *graph,
+                                   const uint32_t *parts) {
+    for (size_t i = 0; i < devsym__edge_count(graph); i++) {
+        const devsym__field field = devsym__field_at(graph, devsym__edge_by_field(graph, i));
+        if (parts[field.holder] != DEVSYM__NO_NUMBER) {
+            DEVSYM__TRY(blank(data, parts[field.holder], field.offset,
+                              devsym__nonportable_bytes(field.statement)));
+        }
+    }
+    return DEVSYM_OK;
+}
+
+devsym_status devsym__blank_shared_fields(devsym__data *data, size_t part,
+                                          const devsym__payload *record) {
+    for (size_t i = 0; record && i < record->opaque.count; i++) {
+        const devsym__opaque_field field = record->opaque.items[i];
+        DEVSYM__TRY(blank(data, part, field.offset, field.size_bytes));
+    }
+    return DEVSYM_OK;
+}
+
 typedef struct {
-    devsym__engine *engine;
     const devsym__data *data;
-    devsym__byte_stream *stream;
-    size_t unit;      /* the first that is not complete */
-    bool has_started; /* on that unit */
+    devsym__way way;
+    devsym__piece_handler handle;
+    void *argument;
 } mover;
 
-static devsym_status move_piece(mover *self, char *bytes, uint64_t size_bytes) {
-    if (!self->data->skipped_bytes) {
-        return devsym__byte_stream_write(self->stream, bytes, size_bytes);
+static void patch(const devsym__data *data, const devsym__task *task) {
+    for (size_t i = DEVSYM__FLOOR(&data->zeros, task->start);
+         i < data->zeros.count && data->zeros.items[i].start < task->end; i++) {
+        devsym__patch_zeros(task, data->zeros.items[i]);
     }
-    if (!self->has_started) {
-        DEVSYM__TRY(devsym__byte_stream_skip(self->stream, self->data->skipped_bytes[self->unit]));
+    for (size_t i = DEVSYM__FLOOR(&data->pointers, task->start);
+         i < data->pointers.count && data->pointers.items[i].key < task->end; i++) {
+        devsym__patch_pointer(task, data->pointers.items[i].key, data->pointers.items[i].value);
     }
-    return devsym__byte_stream_read(self->stream, bytes, size_bytes);
 }
 
-static devsym_status move_pieces(mover *self, char *bytes, uint64_t start, uint64_t end) {
-    const devsym__layout *layout = self->data->layout;
-    for (; self->unit < layout->units.count; self->unit++) {
-        const devsym__unit *unit = &layout->units.items[self->unit];
-        const uint64_t unit_end = unit->offset + unit->payload->size_bytes;
-        if (unit->offset > end) {
-            break;
+static devsym_status move_chunk(void *argument, char *bytes, uint64_t start, uint64_t end) {
+    const mover *self = argument;
+    const devsym__ranges *parts = &self->data->parts;
+    const devsym__task task = {self->way, (uint64_t)bytes - start, start, end, false};
+    if (self->way == DEVSYM__DOWN) {
+        patch(self->data, &task);
+    }
+    for (size_t i = DEVSYM__FLOOR(parts, start); i < parts->count && parts->items[i].start < end;
+         i++) {
+        const uint64_t from = devsym__max(parts->items[i].start, start);
+        const uint64_t to = devsym__min(devsym__end_of(parts->items[i]), end);
+        if (from < to) {
+            DEVSYM__TRY(self->handle(self->argument, i, from == parts->items[i].start,
+                                     bytes + (from - start), to - from));
         }
-        const uint64_t from = devsym__max(unit->offset, start);
-        DEVSYM__TRY(move_piece(self, bytes + (from - start), devsym__min(unit_end, end) - from));
-        self->has_started = unit_end > end;
-        if (self->has_started) {
-            break;
-        }
+    }
+    if (self->way == DEVSYM__UP) {
+        patch(self->data, &task);
     }
     return DEVSYM_OK;
 }
 
-static devsym_status drain_chunk(void *argument, char *bytes, uint64_t start, uint64_t end) {
-    mover *self = argument;
-    devsym__handle_cargo(self->engine, DEVSYM__UP, self->data->patches, bytes, start, end);
-    return move_pieces(self, bytes, start, end);
-}
-
-static devsym_status fill_chunk(void *argument, char *bytes, uint64_t start, uint64_t end) {
-    mover *self = argument;
-    DEVSYM__TRY(move_pieces(self, bytes, start, end));
-    devsym__handle_cargo(self->engine, DEVSYM__UP, self->data->patches, bytes, start, end);
-    return DEVSYM_OK;
-}
-
-devsym_status devsym__move_data(devsym__engine *engine, devsym__way way, const devsym__data *data,
-                                devsym__byte_stream *stream) {
-    mover self = {.engine = engine, .data = data, .stream = stream};
-    devsym__pair everything = {0, data->layout->size_bytes};
-    const devsym__index windows = devsym__one_range(&everything);
-    DEVSYM__TRY(devsym__pipe(engine, way, (devsym__route){&data->layout->segments, NULL}, &windows,
-                             way == DEVSYM__UP ? fill_chunk : drain_chunk, &self));
-    if (way == DEVSYM__DOWN) {
-        return devsym__byte_stream_write_checksum(stream);
+devsym_status devsym__move_data(devsym__transport *transport, devsym__way way, devsym__data *data,
+                                devsym__piece_handler handle, void *argument) {
+    if (data->parts.count == 0) {
+        return DEVSYM_OK;
     }
-    DEVSYM__TRY(devsym__byte_stream_skip(stream, data->skipped_bytes[data->layout->units.count]));
-    return devsym__byte_stream_verify_checksum(stream, "data");
+    DEVSYM__TRY(devsym__join_ranges(&data->zeros, 0));
+    DEVSYM__TRY(DEVSYM__SORT(&data->pointers));
+    mover self = {data, way, handle, argument};
+    const uint64_t start = data->parts.items[0].start;
+    devsym__range image = {start, devsym__end_of(data->parts.items[data->parts.count - 1]) - start};
+    const devsym__ranges windows = devsym__one_range(&image);
+    return devsym__pipe(transport, way, (devsym__route){&data->segments, NULL}, &windows,
+                        move_chunk, &self);
+}
+
+void devsym__data_destroy(devsym__data *data) {
+    free(data->parts.items);
+    free(data->segments.items);
+    free(data->zeros.items);
+    free(data->pointers.items);
+    *data = (devsym__data){0};
 }

@@ -1,21 +1,41 @@
-/* Streams payloads between the device and a stream, through staging. On the stream they have no
- * padding. */
+/* Passes payloads between the device and the host in a given order, through staging. */
 #ifndef DEVSYM_SNAPSHOT_DATA_H
 #define DEVSYM_SNAPSHOT_DATA_H
 
-#include "snapshot/stream.h"
-#include "transfer/cargo.h"
+#include "base/index.h"
+#include "snapshot/census.h"
+#include "transport/transport.h"
 
+/* All zeros is empty. */
 typedef struct {
-    const devsym__layout *layout;
-    /* Its zeros and pointers replace the bytes that pass, in either direction. It has no spans. */
-    const devsym__cargo *patches;
-    /* Bytes of the stream to drop before each unit, and after the last. NULL when saving. */
-    const uint64_t *skipped_bytes;
+    devsym__ranges parts; /* each payload's offsets in the image, which has padding between them */
+    devsym__segments segments;
+    uint64_t padded_end; /* of the last payload on the device, or 0 if none can follow it */
+    /* These replace the bytes that pass, in either direction. They may be in any order. */
+    devsym__ranges zeros;
+    devsym__index pointers; /* offset -> device address */
 } devsym__data;
 
-/* Covers the checksum that follows the data too. */
-devsym_status devsym__move_data(devsym__engine *engine, devsym__way way, const devsym__data *data,
-                                devsym__byte_stream *stream);
+/* Fills or drains the next piece of the payload numbered `part`. */
+typedef devsym_status (*devsym__piece_handler)(void *argument, size_t part, bool is_first,
+                                               char *bytes, uint64_t size_bytes);
+
+/* Appends the first `size_bytes` at a place. Its padding may move too. */
+devsym_status devsym__add_part(devsym__data *data, devsym__place place, uint64_t size_bytes);
+
+/* Zeroes the fields that mean nothing in another process. `parts` has the part that each block of
+ * the graph is, or DEVSYM__NO_NUMBER. */
+devsym_status devsym__blank_fields(devsym__data *data, const devsym__graph *graph,
+                                   const uint32_t *parts);
+
+/* The same for the fields that any symbol describes in a part. `record` may be NULL. */
+devsym_status devsym__blank_shared_fields(devsym__data *data, size_t part,
+                                          const devsym__payload *record);
+
+/* In the default stream, and complete on return. */
+devsym_status devsym__move_data(devsym__transport *transport, devsym__way way, devsym__data *data,
+                                devsym__piece_handler handle, void *argument);
+
+void devsym__data_destroy(devsym__data *data);
 
 #endif

@@ -1,6 +1,7 @@
+/* Writes and reads a snapshot's header and tables, and holds what it reads to its bounds. */
 #include "snapshot/directory.h"
 
-#include "trace/trace.h"
+#include "graph/graph.h"
 
 #include <inttypes.h>
 #include <string.h>

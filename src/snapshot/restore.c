@@ -1,168 +1,229 @@
-#include "snapshot/arrival.h"
+/* The steps of a restore: choosing the symbols, validating what was loaded, and the commit. */
+#include "snapshot/restore.h"
+
 #include "snapshot/snapshot.h"
 #include "snapshot/types.h"
-#include "transfer/send.h"
+#include "sync/mirror.h"
 
-/* Each root's mark says whether its symbol was asked for, and whether it has been met. */
-typedef struct {
-    devsym_registry *registry;
-    bool takes_all;
-    uint64_t asked_mark, met_mark;
-} chooser;
+/* ---- Choosing ------------------------------------------------------------------------------- */
 
-static devsym_status consider(devsym__arrival *arrival, const chooser *self,
-                              devsym__choice choice) {
-    const devsym__symbol_record *record = &arrival->directory.symbols.items[choice.record];
-    const char *name = devsym__name_in(&arrival->directory, record->name);
-    devsym__symbol *symbol = devsym__look_up(self->registry, name);
-    if (!symbol && self->takes_all) {
-        devsym__set_cause("%s holds this symbol, but it is not registered; register it, or list "
-                          "the symbols to restore",
-                          arrival->stream->medium->name);
-        return devsym__blame(DEVSYM_ERROR_NOT_FOUND, name);
-    }
-    if (symbol && symbol->root->mark == self->met_mark) {
-        return DEVSYM__DAMAGED(arrival->stream, "it holds \"%s\" twice", name);
-    }
-    if (!symbol || (!self->takes_all && symbol->root->mark != self->asked_mark)) {
-        return DEVSYM_OK;
-    }
-    symbol->root->mark = self->met_mark;
+static devsym_status choose_symbol(devsym__restorer *self, devsym__symbol *symbol,
+                                   devsym__chosen chosen) {
     DEVSYM__TRY(devsym__check_state(symbol, false));
     DEVSYM__TRY(devsym__refuse_adopted(symbol));
-    DEVSYM__TRY(
-        devsym__blame(devsym__compare_type(&arrival->directory, record, symbol->type), name));
-    DEVSYM__TRY(DEVSYM__PUSH(&arrival->symbols, symbol));
-    return DEVSYM__PUSH(&arrival->choices, choice);
+    DEVSYM__TRY(devsym__blame(devsym__compare_type(&self->directory,
+                                                   &self->directory.symbols.items[chosen.record],
+                                                   symbol->type),
+                              symbol->name));
+    DEVSYM__TRY(DEVSYM__PUSH(&self->symbols, symbol));
+    return DEVSYM__PUSH(&self->chosen, chosen);
 }
 
-/* No symbol `asked` for means all in the snapshot. */
-static devsym_status choose(devsym__arrival *arrival, devsym_registry *registry,
-                            devsym__symbols asked) {
-    const uint64_t mark = devsym__take_marks(&arrival->engine->store, 1);
-    const chooser self = {registry, asked.count == 0, mark, mark + 1};
-    for (size_t i = 0; i < asked.count; i++) {
-        asked.items[i]->root->mark = self.asked_mark;
+static devsym_status index_symbols(devsym__symbols symbols, devsym__index *index) {
+    index->count = 0;
+    for (size_t i = 0; i < symbols.count; i++) {
+        DEVSYM__TRY(devsym__index_add(index, (uint64_t)symbols.items[i], i));
     }
-    devsym__choice choice = {0};
-    for (; choice.record < arrival->directory.symbols.count; choice.record++) {
-        DEVSYM__TRY(consider(arrival, &self, choice));
-        choice.first_field += arrival->directory.symbols.items[choice.record].field_count;
-        choice.first_pointer += arrival->directory.symbols.items[choice.record].pointer_count;
+    return DEVSYM__SORT(index);
+}
+
+/* No symbol `asked` for means all in the snapshot. The caller frees `index`. */
+static devsym_status choose(devsym__restorer *self, const devsym_registry *registry,
+                            devsym__symbols asked, devsym__index *index) {
+    const char *medium = self->stream->medium->name;
+    DEVSYM__TRY(index_symbols(asked, index));
+    for (devsym__chosen chosen = {0}; chosen.record < self->directory.symbols.count;
+         chosen.record++) {
+        const devsym__symbol_record *record = &self->directory.symbols.items[chosen.record];
+        const char *name = devsym__name_in(&self->directory, record->name);
+        devsym__symbol *symbol = devsym__look_up(registry, name);
+        if (!symbol && asked.count == 0) {
+            devsym__set_cause("%s holds this symbol, but it is not registered; register it, or "
+                              "list the symbols to restore",
+                              medium);
+            return devsym__blame(DEVSYM_ERROR_NOT_FOUND, name);
+        }
+        if (symbol && (asked.count == 0 || devsym__index_find(index, (uint64_t)symbol))) {
+            DEVSYM__TRY(choose_symbol(self, symbol, chosen));
+        }
+        chosen.first_field += record->field_count;
+        chosen.first_pointer += record->pointer_count;
+    }
+    DEVSYM__TRY(index_symbols((devsym__symbols){self->symbols.items, self->symbols.count}, index));
+    for (size_t i = 1; i < index->count; i++) {
+        if (index->items[i].key == index->items[i - 1].key) {
+            return DEVSYM__DAMAGED(self->stream, "it holds \"%s\" twice",
+                                   self->symbols.items[index->items[i].value]->name);
+        }
     }
     for (size_t i = 0; i < asked.count; i++) {
-        if (asked.items[i]->root->mark != self.met_mark) {
-            devsym__set_cause("%s does not hold this symbol", arrival->stream->medium->name);
+        if (!devsym__index_find(index, (uint64_t)asked.items[i])) {
+            devsym__set_cause("%s does not hold this symbol", medium);
             return devsym__blame(DEVSYM_ERROR_NOT_FOUND, asked.items[i]->name);
         }
     }
     return DEVSYM_OK;
 }
 
-typedef struct {
-    devsym__segments roots;   /* each offset is the device address of a stand-in */
-    devsym__segments foreign; /* old fields; each offset is the device address of the new one */
-    bool is_tied;
-} publication;
+/* ---- Validating ----------------------------------------------------------------------------- */
 
-/* A download would write a NULL over the host's foreign pointer, and lose what it points to. */
-static devsym_status keep_foreign(const devsym__arrival *arrival, publication *self, size_t index) {
-    const devsym__symbol *symbol = arrival->symbols.items[index];
-    const devsym__binding *binding = &arrival->reservation.draft.bindings[index];
-    for (size_t i = 0; !symbol->is_stale && i < binding->shape.link_count; i++) {
-        const devsym__link *link = &binding->shape.links[i];
-        if (link->kind != DEVSYM__KIND_FOREIGN) {
-            continue;
+/* The layout's segments, with the stand-ins in place of the structs. */
+static devsym_status route_through_stand_ins(const devsym__restorer *self,
+                                             const devsym__layout *layout,
+                                             devsym__segments *segments) {
+    devsym__range rest = {0, 0};
+    for (size_t i = 0; i < self->symbols.count; i++) {
+        const devsym__segment root = {layout->spaces[i].offsets[0], self->chosen.items[i].stand_in,
+                                      devsym__block_at(layout->spaces[i].graph, 0)->size_bytes,
+                                      NULL};
+        DEVSYM__TRY(DEVSYM__PUSH(segments, root));
+        rest.start = root.offset + root.size_bytes;
+    }
+    rest.size_bytes = layout->size_bytes - rest.start;
+    const devsym__ranges windows = devsym__one_range(&rest);
+    return devsym__clip_segments(&layout->segments, &windows, segments);
+}
+
+static devsym_status open_mirror(const devsym__restorer *self, devsym__mirror *mirror,
+                                 devsym__segments *segments) {
+    DEVSYM__TRY(devsym__lay_out(mirror->layout, self->engine, mirror->mappings));
+    DEVSYM__TRY(devsym__index_layout(mirror->layout, self->engine, mirror->mappings));
+    DEVSYM__TRY(route_through_stand_ins(self, mirror->layout, segments));
+    DEVSYM__TRY(devsym__choose_eager(mirror->layout, mirror->mappings, mirror->eager));
+    return devsym__mirror_open(mirror);
+}
+
+devsym_status devsym__validate_loaded(const devsym__restorer *self, devsym__mappings mappings,
+                                      devsym__validation *validation) {
+    validation->subjects = devsym__allocate(mappings.count, sizeof *validation->subjects);
+    if (!validation->subjects) {
+        return DEVSYM_ERROR_NO_MEMORY;
+    }
+    for (size_t i = 0; i < mappings.count; i++) {
+        validation->subjects[i] = (devsym__subject){.root = devsym__root_of(self->symbols.items[i]),
+                                                    .has_changed = true,
+                                                    .may_lag = mappings.items[i]->may_lag,
+                                                    .was_restored = mappings.items[i]->was_restored};
+    }
+    devsym__layout layout = {0};
+    devsym__segments segments = {0};
+    devsym__ranges eager = {0};
+    devsym__mirror mirror = {.engine = self->engine,
+                             .mappings = mappings,
+                             .layout = &layout,
+                             .route = {&segments, NULL},
+                             .eager = &eager};
+    devsym_status status = open_mirror(self, &mirror, &segments);
+    if (status == DEVSYM_OK) {
+        status = devsym__mirror_validate(&mirror, validation);
+    }
+    devsym__mirror_close(&mirror);
+    devsym__layout_destroy(&layout);
+    free(segments.items);
+    free(eager.items);
+    return status;
+}
+
+void devsym__end_validation(devsym__validation *validation) {
+    devsym__validation_destroy(validation);
+    free(validation->subjects);
+}
+
+static devsym_status compare_layouts(const devsym__restorer *self,
+                                     const devsym__validation *validation) {
+    for (size_t i = 0; i < validation->count; i++) {
+        const devsym__chosen *chosen = &self->chosen.items[i];
+        const devsym__subject *subject = &validation->subjects[i];
+        const devsym__graph *graph =
+            i == validation->culprit && !subject->graph ? validation->unfinished : subject->graph;
+        if (graph) {
+            DEVSYM__TRY(devsym__compare_fields(
+                &self->directory, chosen->first_field,
+                self->directory.symbols.items[chosen->record].field_count, &subject->root, graph));
         }
-        const devsym__payload *old = symbol->binding.places[i].holder;
-        const devsym__payload *new =
-            old == symbol->root ? arrival->stand_ins.items[index] : binding->places[i].holder;
-        DEVSYM__TRY(DEVSYM__PUSH(&self->foreign,
-                                 devsym__segment_of(old, devsym__device_address(new, link->slot),
-                                                    link->slot - old->host, sizeof(void *))));
     }
     return DEVSYM_OK;
 }
 
-/* Everything that can run out of memory. */
-static devsym_status prepare(devsym__arrival *arrival, publication *self) {
-    devsym__reservation *reservation = &arrival->reservation;
-    devsym__store *store = &arrival->engine->store;
-    DEVSYM__TRY(devsym__tie(arrival, &self->is_tied));
-    devsym__place *places = arrival->places;
-    arrival->places = NULL;
-    DEVSYM__TRY(devsym__draft_create(&reservation->draft, store, &arrival->trace, places,
-                                     reservation->roots, NULL));
-    DEVSYM__TRY(self->is_tied ? DEVSYM_OK : devsym__note_shared_fields(reservation, store));
-    for (size_t i = 0; i < arrival->symbols.count; i++) {
-        const devsym__payload *root = reservation->roots[i],
-                              *stand_in = arrival->stand_ins.items[i];
-        DEVSYM__TRY(self->is_tied ? keep_foreign(arrival, self, i) : DEVSYM_OK);
-        if (root != stand_in) {
-            DEVSYM__TRY(DEVSYM__PUSH(
-                &self->roots, devsym__segment_of(root, stand_in->device, 0, root->size_bytes)));
+/* True checksums only show that the bytes are those that were saved. Whether they fit this
+ * program's descriptions shows by running those. */
+static devsym_status validate(devsym__restorer *self, devsym__validation *validation) {
+    const devsym__mappings mappings = self->reservation.mappings;
+    const devsym_status status = devsym__validate_loaded(self, mappings, validation);
+    if (status != DEVSYM_ERROR_NO_MEMORY && status != DEVSYM_ERROR_DEVICE) {
+        /* Another layout is the better explanation of a refusal. */
+        DEVSYM__TRY(compare_layouts(self, validation));
+    }
+    DEVSYM__TRY(status);
+    for (size_t i = 0; i < mappings.count; i++) {
+        devsym__graph_destroy(mappings.items[i]->graph);
+        mappings.items[i]->graph = validation->subjects[i].graph;
+        validation->subjects[i].graph = NULL;
+        DEVSYM__TRY(devsym__note_shared_fields(&self->engine->pool, mappings.items[i]));
+    }
+    return DEVSYM_OK;
+}
+
+/* ---- The commit ----------------------------------------------------------------------------- */
+
+/* Each segment's offset is the address of a stand-in. */
+static devsym_status list_roots(const devsym__restorer *self, devsym__segments *roots) {
+    for (size_t i = 0; i < self->symbols.count; i++) {
+        const devsym__mapping *mapping = self->reservation.mappings.items[i];
+        const uint64_t stand_in = self->chosen.items[i].stand_in;
+        if (stand_in != mapping->places[0].device) {
+            DEVSYM__TRY(DEVSYM__PUSH(roots, devsym__segment_of(mapping->root, stand_in,
+                                                               devsym__device_range(mapping, 0))));
         }
     }
     return DEVSYM_OK;
 }
 
-static devsym_status publish(devsym__arrival *arrival, const publication *self) {
-    devsym__engine *engine = arrival->engine;
-    const devsym__symbols symbols = arrival->reservation.symbols;
-    DEVSYM__TRY(devsym__order_after_pending(engine, symbols, NULL));
+static devsym_status write_roots(const devsym__restorer *self, const devsym__segments *roots) {
+    devsym__transport *transport = &self->engine->transport;
     const devsym__batch foreign = devsym__device_batch(&self->foreign, 0, DEVSYM__DOWN);
-    const devsym__batch roots = devsym__device_batch(&self->roots, 0, DEVSYM__UP);
-    devsym_status status = devsym__issue(engine, &foreign, NULL);
-    if (status == DEVSYM_OK) {
-        status = devsym__issue(engine, &roots, NULL);
-    }
-    if (status == DEVSYM_OK) {
-        status = devsym__engine_wait(engine, NULL);
-    }
+    const devsym__batch structs = devsym__device_batch(roots, 0, DEVSYM__UP);
+    DEVSYM__TRY(devsym__issue(transport, &foreign, NULL));
+    DEVSYM__TRY(devsym__issue(transport, &structs, NULL));
+    return devsym__transport_wait(transport, NULL);
+}
+
+static devsym_status commit(devsym__restorer *self, const devsym__segments *roots) {
+    const devsym__symbols symbols = self->reservation.symbols;
+    const devsym_status status = write_roots(self, roots);
     if (status != DEVSYM_OK) {
-        devsym__abandon_stream(engine, NULL);
+        devsym__abandon_stream(&self->engine->transport, NULL);
         devsym__mark_stale(symbols);
         return status;
     }
-    bool may_be_recounted = false;
+    devsym__reservation_commit(&self->reservation, self->engine, NULL);
     for (size_t i = 0; i < symbols.count; i++) {
-        may_be_recounted |= self->is_tied && symbols.items[i]->may_be_recounted;
-    }
-    devsym__reservation_commit(&arrival->reservation, &engine->store, NULL);
-    for (size_t i = 0; i < symbols.count; i++) {
-        symbols.items[i]->may_be_recounted = may_be_recounted;
+        symbols.items[i]->is_stale = false;
     }
     return DEVSYM_OK;
 }
 
-static devsym_status restore(devsym__arrival *arrival, publication *ending,
-                             devsym_registry *registry, devsym__symbols asked) {
-    DEVSYM__TRY(devsym__refuse_capture(arrival->engine, NULL));
-    DEVSYM__TRY(
-        devsym__directory_read(&arrival->directory, arrival->stream, arrival->engine->max_edges));
-    DEVSYM__TRY(choose(arrival, registry, asked));
-    DEVSYM__TRY(devsym__land(arrival));
-    DEVSYM__TRY(devsym__audit(arrival));
-    DEVSYM__TRY(prepare(arrival, ending));
-    DEVSYM__TRY(devsym__byte_stream_finish(arrival->stream));
-    return publish(arrival, ending);
-}
+/* The temporary tables of one restore. */
+typedef struct {
+    devsym__index symbols;
+    devsym__validation validation;
+    devsym__segments roots;
+} tables;
 
-static void destroy_arrival(devsym__arrival *arrival) {
-    devsym__store *store = &arrival->engine->store;
-    devsym__reservation_destroy(&arrival->reservation, store);
-    for (size_t i = 0; i < arrival->stand_ins.count; i++) {
-        devsym__drop_payload(store, arrival->stand_ins.items[i]);
-    }
-    devsym__slabs_shrink(&store->slabs, DEVSYM__SPARE_SLAB_BYTES);
-    devsym__trace_destroy(&arrival->trace);
-    devsym__survey_destroy(&arrival->survey);
-    devsym__directory_destroy(&arrival->directory);
-    free(arrival->places);
-    free(arrival->aims);
-    free(arrival->stand_ins.items);
-    free(arrival->choices.items);
-    free(arrival->symbols.items);
+static devsym_status restore(devsym__restorer *self, tables *own, const devsym_registry *registry,
+                             devsym__symbols asked) {
+    devsym__engine *engine = self->engine;
+    DEVSYM__TRY(devsym__refuse_capture(&engine->transport, NULL));
+    /* Earlier work in the default stream may still be filling the caller's buffer. */
+    DEVSYM__TRY(devsym__transport_wait(&engine->transport, NULL));
+    DEVSYM__TRY(devsym__directory_read(&self->directory, self->stream, engine->tracing.max_edges));
+    DEVSYM__TRY(choose(self, registry, asked, &own->symbols));
+    DEVSYM__TRY(devsym__load(self));
+    DEVSYM__TRY(validate(self, &own->validation));
+    DEVSYM__TRY(devsym__order_after_pending(engine, self->reservation.symbols, NULL));
+    DEVSYM__TRY(list_roots(self, &own->roots));
+    DEVSYM__TRY(devsym__byte_stream_finish(self->stream));
+    return commit(self, &own->roots);
 }
 
 devsym_status devsym__restore(devsym_registry *registry, const char *const *names, size_t count,
@@ -174,11 +235,21 @@ devsym_status devsym__restore(devsym_registry *registry, const char *const *name
             return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT, "the list names no symbol");
         }
     }
-    devsym__arrival arrival = {.engine = &registry->engine, .stream = stream};
-    publication ending = {0};
-    const devsym_status status = restore(&arrival, &ending, registry, asked);
-    free(ending.roots.items);
-    free(ending.foreign.items);
-    destroy_arrival(&arrival);
+    devsym__restorer self = {.engine = &registry->engine, .stream = stream};
+    tables own = {.validation = {.kind = DEVSYM__CHECK_SNAPSHOT, .is_read_only = true}};
+    const devsym_status status = restore(&self, &own, registry, asked);
+    devsym__slabs *slabs = &self.engine->pool.slabs;
+    if (self.stand_ins.size_bytes > 0) {
+        devsym__slabs_give(slabs, self.stand_ins.start, self.stand_ins.size_bytes);
+    }
+    devsym__reservation_destroy(&self.reservation, self.engine, NULL);
+    devsym__slabs_shrink(slabs, DEVSYM__MAX_SPARE_SLAB_BYTES);
+    devsym__directory_destroy(&self.directory);
+    devsym__end_validation(&own.validation);
+    free(own.symbols.items);
+    free(own.roots.items);
+    free(self.foreign.items);
+    free(self.chosen.items);
+    free(self.symbols.items);
     return status;
 }

@@ -1,205 +1,177 @@
+/* Saves symbols: reads their graphs from the device, lists what those reach, and streams it out. */
+#include "graph/path.h"
 #include "snapshot/data.h"
-#include "snapshot/scratch.h"
 #include "snapshot/snapshot.h"
 #include "snapshot/types.h"
-#include "transfer/reconcile.h"
+#include "sync/reading.h"
 
 typedef struct {
-    devsym__engine *engine;
-    devsym__symbols symbols;
     devsym__reading reading;
-    /* For each symbol, a shape and places that say what the device holds now. They own nothing. */
-    devsym__binding *bindings;
-    DEVSYM__VECTOR(devsym__place) places;
-
-    DEVSYM__VECTOR(devsym__payload *) payloads; /* each is marked with `mark_base` + its index */
-    uint64_t mark_base;
+    devsym__census census;
+    uint32_t *payloads;          /* census number -> index in the snapshot */
+    DEVSYM__VECTOR(uint32_t) by_block; /* the same for the blocks of one graph */
     devsym__directory directory;
-    devsym__layout layout;
-    devsym__cargo patches;
+    devsym__data data;
 } saver;
 
-static devsym_status take_bindings(saver *self) {
-    self->bindings = devsym__allocate_zeroed(self->symbols.count, sizeof *self->bindings);
-    if (!self->bindings) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
-    size_t link_count = 0;
-    for (size_t i = 0; i < self->symbols.count; i++) {
-        self->bindings[i].shape = self->reading.has_changed
-                                      ? self->reading.trace.roots.items[i].shape
-                                      : self->symbols.items[i]->binding.shape;
-        link_count += self->bindings[i].shape.link_count;
-    }
-    DEVSYM__TRY(DEVSYM__RESERVE(&self->places, link_count));
-    for (size_t i = 0; i < self->symbols.count; i++) {
-        self->bindings[i].places = self->places.items + self->places.count;
-        for (size_t j = 0; j < self->bindings[i].shape.link_count; j++, self->places.count++) {
-            self->bindings[i].places[j] = self->reading.has_changed
-                                              ? self->reading.places.items[self->places.count]
-                                              : self->symbols.items[i]->binding.places[j];
-        }
-    }
-    return DEVSYM_OK;
+/* The census number of a block of the graph that was read. */
+static uint32_t number_of(const saver *self, uint32_t symbol, uint32_t block) {
+    const devsym__block_id id =
+        devsym__recorded_block(&self->reading, (devsym__block_id){symbol, block});
+    return devsym__number_of(&self->census, id.graph, id.block);
 }
 
-static devsym_status read_shadow(saver *self, devsym__shadow *shadow) {
-    DEVSYM__TRY(devsym__survey_make(shadow->survey, &self->engine->store, self->symbols));
-    DEVSYM__TRY(devsym__shadow_map(shadow));
-    DEVSYM__TRY(devsym__examine(shadow, &self->reading));
-    DEVSYM__TRY(take_bindings(self));
-    return devsym__follow_scratch(shadow, self->bindings);
-}
-
-static devsym_status examine_device(saver *self) {
-    devsym__survey survey = {0};
-    devsym__shadow shadow = {.engine = self->engine,
-                             .symbols = self->symbols,
-                             .survey = &survey,
-                             .route = {&survey.layout.segments, NULL}};
-    const devsym_status status = read_shadow(self, &shadow);
-    devsym__shadow_destroy(&shadow);
-    devsym__survey_destroy(&survey);
-    return status;
-}
-
-static devsym_status list_payload(saver *self, devsym__payload *payload) {
+static devsym_status add_payload(saver *self, uint32_t number) {
+    const devsym__block *block = devsym__numbered_block(&self->census, number);
+    const uint64_t alignment = devsym__alignment_of(block);
     const devsym__payload_record record = {
-        .size_bytes = payload->size_bytes,
-        .alignment = payload->alignment,
-        .phase = (uint16_t)(payload->host & (payload->alignment - 1u)),
-        .flags = payload->flags & DEVSYM__PAYLOAD_SCRATCH ? DEVSYM__RECORD_SCRATCH : 0};
-    payload->mark = self->mark_base + self->payloads.count;
-    DEVSYM__TRY(DEVSYM__PUSH(&self->payloads, payload));
-    return DEVSYM__PUSH(&self->directory.payloads, record);
+        .size_bytes = block->size_bytes,
+        .alignment = (uint16_t)alignment,
+        .phase = (uint16_t)(block->host & (alignment - 1)),
+        .flags = block->flags & DEVSYM__BLOCK_SCRATCH ? DEVSYM__RECORD_SCRATCH : 0};
+    self->payloads[number] = (uint32_t)self->directory.payloads.count;
+    DEVSYM__TRY(DEVSYM__PUSH(&self->directory.payloads, record));
+    DEVSYM__TRY(devsym__add_part(&self->data, *devsym__numbered_place(&self->census, number),
+                                 block->size_bytes));
+    return devsym__blank_shared_fields(&self->data, self->payloads[number],
+                                       devsym__numbered_record(&self->census, number));
 }
 
-static devsym_status refuse_outsider(const devsym__root *root, size_t link,
-                                     const devsym__payload *target) {
-    const devsym__symbol *other = target->set->symbol;
-    return other ? DEVSYM__FAIL_AT(root, link, DEVSYM_ERROR_ARGUMENT,
+static devsym_status refuse_outsider(const saver *self, uint32_t symbol, uint32_t edge,
+                                     const devsym__symbol *other) {
+    const char *name = self->reading.symbols.items[symbol]->name;
+    const devsym__graph *graph = devsym__graph_read(&self->reading, symbol);
+    return other ? DEVSYM__FAIL_AT(name, graph, edge, DEVSYM_ERROR_ARGUMENT,
                                    "points into \"%s\"; save the two together", other->name)
-                 : DEVSYM__FAIL_AT(root, link, DEVSYM_ERROR_STATE,
+                 : DEVSYM__FAIL_AT(name, graph, edge, DEVSYM_ERROR_STATE,
                                    "points into a symbol that has been released or resized; "
                                    "upload again");
 }
 
-static devsym__root root_of(const saver *self, size_t index) {
-    devsym__root root = devsym__root_of(self->symbols.items[index]);
-    root.shape = self->bindings[index].shape;
-    return root;
+static bool is_saved(const devsym__field *field) {
+    return devsym__is_relocated(field->statement) && devsym__has_target(field) &&
+           !field->is_duplicate;
 }
 
-static devsym_status list_payloads(saver *self) {
-    self->mark_base =
-        devsym__take_marks(&self->engine->store, self->symbols.count + self->places.count);
-    for (size_t i = 0; i < self->symbols.count; i++) {
-        DEVSYM__TRY(list_payload(self, self->symbols.items[i]->root));
-    }
-    for (size_t i = 0; i < self->symbols.count; i++) {
-        for (size_t j = 0; j < self->bindings[i].shape.link_count; j++) {
-            devsym__payload *target = self->bindings[i].places[j].target;
-            if (!target || target->mark >= self->mark_base) {
-                continue;
-            }
-            if (target->flags & DEVSYM__PAYLOAD_ROOT) {
-                const devsym__root root = root_of(self, i);
-                return refuse_outsider(&root, j, target);
-            }
-            DEVSYM__TRY(list_payload(self, target));
-        }
-    }
-    return DEVSYM_OK;
-}
-
-static devsym_status record_symbol(saver *self, size_t index) {
-    const devsym__binding *binding = &self->bindings[index];
-    const devsym__root root = root_of(self, index);
-    DEVSYM__TRY(devsym__record_types(&self->directory, &root));
-    for (size_t i = 0; i < binding->shape.link_count; i++) {
-        const devsym__link *link = &binding->shape.links[i];
-        const devsym__place place = binding->places[i];
-        if (!place.holder || !place.target || !devsym__is_relocated(link)) {
+/* Payloads come in the order in which descriptions reach them, so equal data gives equal bytes
+ * whatever its history. */
+static devsym_status add_targets(saver *self, uint32_t symbol) {
+    const devsym__graph *graph = devsym__graph_read(&self->reading, symbol);
+    for (uint32_t i = 0; i < graph->live_edge_count; i++) {
+        const devsym__field field = devsym__field_at(graph, i);
+        if (!is_saved(&field)) {
             continue;
         }
-        const devsym__pointer_record record = {
-            .holder = (uint32_t)(place.holder->mark - self->mark_base),
-            .target = (uint32_t)(place.target->mark - self->mark_base),
-            .slot = link->slot - place.holder->host,
-            .offset = (int64_t)(devsym__device_value_of(binding, i) - place.target->device)};
-        DEVSYM__TRY(DEVSYM__PUSH(&self->directory.pointers, record));
-        self->directory.symbols.items[index].pointer_count++;
+        const uint32_t target = number_of(self, symbol, field.target);
+        if (self->payloads[target] != DEVSYM__NO_NUMBER) {
+            continue;
+        }
+        if (devsym__is_other_root(graph, field.target)) {
+            return refuse_outsider(self, symbol, i,
+                                   devsym__numbered_record(&self->census, target)->symbol);
+        }
+        DEVSYM__TRY(add_payload(self, target));
     }
     return DEVSYM_OK;
 }
 
-static devsym_status blank_fields(saver *self, const devsym__binding *binding) {
-    for (size_t i = 0; i < binding->shape.link_count; i++) {
-        const devsym__link *link = &binding->shape.links[i];
-        const devsym__payload *holder = binding->places[i].holder;
-        const uint64_t size_bytes = devsym__nonportable_bytes(link);
-        if (holder && size_bytes && devsym__layout_has(&self->layout, holder)) {
-            DEVSYM__TRY(devsym__index_add(&self->patches.zeros,
-                                          devsym__offset_of(&self->layout, holder, link->slot),
-                                          size_bytes));
+static devsym_status add_pointers(saver *self, uint32_t symbol, const devsym__graph *graph) {
+    const uint32_t *payloads = self->by_block.items;
+    for (uint32_t i = 0; i < graph->live_edge_count; i++) {
+        const devsym__field field = devsym__field_at(graph, i);
+        if (!is_saved(&field)) {
+            continue;
         }
+        if (payloads[field.holder] == DEVSYM__NO_NUMBER) {
+            return DEVSYM__FAIL_AT(self->reading.symbols.items[symbol]->name, graph, i,
+                                   DEVSYM_ERROR_DEVICE_DATA,
+                                   "lies in memory that no described pointer leads to");
+        }
+        DEVSYM__TRY(DEVSYM__PUSH(&self->directory.pointers,
+                                 (devsym__pointer_record){payloads[field.holder],
+                                                          payloads[field.target], field.offset,
+                                                          (int64_t)field.pointer}));
+        self->directory.symbols.items[symbol].pointer_count++;
     }
     return DEVSYM_OK;
 }
 
-/* No device address may reach the stream from a field that is, or was, described. */
-static devsym_status lay_out(saver *self) {
-    devsym__store *store = &self->engine->store;
-    DEVSYM__TRY(devsym__layout_begin(&self->layout, store, self->payloads.count));
-    for (size_t i = 0; i < self->payloads.count; i++) {
-        const devsym__fields *opaque = self->payloads.items[i]->opaque;
-        DEVSYM__TRY(devsym__layout_add(&self->layout, store, self->payloads.items[i]));
-        for (size_t j = 0; opaque && j < opaque->count; j++) {
-            DEVSYM__TRY(devsym__index_add(
-                &self->patches.zeros, self->layout.units.items[i].offset + opaque->items[j].offset,
-                opaque->items[j].size_bytes));
-        }
+/* No address may be saved from a field that is described, or was at the last transfer. */
+static devsym_status add_symbol(saver *self, uint32_t number) {
+    const devsym__symbol *symbol = self->reading.symbols.items[number];
+    const devsym__root root = devsym__root_of(symbol);
+    const devsym__graph *graph = devsym__graph_read(&self->reading, number);
+    DEVSYM__TRY(DEVSYM__RESERVE(&self->by_block, devsym__block_count(graph)));
+    for (uint32_t i = 0; i < devsym__block_count(graph); i++) {
+        self->by_block.items[i] = self->payloads[number_of(self, number, i)];
     }
-    for (size_t i = 0; i < self->symbols.count; i++) {
-        DEVSYM__TRY(blank_fields(self, &self->symbols.items[i]->binding));
-        DEVSYM__TRY(self->reading.has_changed ? blank_fields(self, &self->bindings[i]) : DEVSYM_OK);
+    DEVSYM__TRY(devsym__record_types(&self->directory, &root, graph));
+    DEVSYM__TRY(add_pointers(self, number, graph));
+    if (graph != symbol->mapping.graph) {
+        DEVSYM__TRY(devsym__blank_fields(&self->data, symbol->mapping.graph, self->by_block.items));
     }
-    return devsym__join_ranges(&self->patches.zeros);
+    return devsym__blank_fields(&self->data, graph, self->by_block.items);
+}
+
+static devsym_status fill_directory(saver *self) {
+    const size_t count = self->reading.symbols.count;
+    DEVSYM__TRY(devsym__take_census(&self->census, self->reading.plan->mappings));
+    self->payloads = devsym__allocate_numbers(self->census.count);
+    if (!self->payloads) {
+        return DEVSYM_ERROR_NO_MEMORY;
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        DEVSYM__TRY(add_payload(self, self->census.firsts[i]));
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        DEVSYM__TRY(add_targets(self, i));
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        DEVSYM__TRY(add_symbol(self, i));
+    }
+    return DEVSYM_OK;
+}
+
+static devsym_status write_piece(void *stream, size_t part, bool is_first, char *bytes,
+                                 uint64_t size_bytes) {
+    (void)part;
+    (void)is_first;
+    return devsym__byte_stream_write(stream, bytes, size_bytes);
 }
 
 static devsym_status save(saver *self, devsym__byte_stream *stream) {
-    DEVSYM__TRY(devsym__refuse_capture(self->engine, NULL));
-    DEVSYM__TRY(devsym__order_after_pending(self->engine, self->symbols, NULL));
-    DEVSYM__TRY(examine_device(self));
-    DEVSYM__TRY(list_payloads(self));
-    for (size_t i = 0; i < self->symbols.count; i++) {
-        DEVSYM__TRY(record_symbol(self, i));
-    }
-    DEVSYM__TRY(lay_out(self));
+    devsym__engine *engine = self->reading.engine;
+    DEVSYM__TRY(devsym__refuse_capture(&engine->transport, NULL));
+    DEVSYM__TRY(devsym__order_after_pending(engine, self->reading.symbols, NULL));
+    DEVSYM__TRY(devsym__read_device(&self->reading));
+    DEVSYM__TRY(fill_directory(self));
     DEVSYM__TRY(devsym__directory_write(&self->directory, stream));
-    const devsym__data data = {&self->layout, &self->patches, NULL};
-    DEVSYM__TRY(devsym__move_data(self->engine, DEVSYM__DOWN, &data, stream));
+    DEVSYM__TRY(
+        devsym__move_data(&engine->transport, DEVSYM__DOWN, &self->data, write_piece, stream));
+    DEVSYM__TRY(devsym__byte_stream_write_checksum(stream));
     return devsym__byte_stream_finish(stream);
 }
 
 devsym_status devsym__save(devsym_registry *registry, const char *const *names, size_t count,
                            devsym__byte_stream *stream) {
-    saver self = {.engine = &registry->engine};
-    DEVSYM__TRY(devsym__select(registry, names, count, &self.symbols));
-    if (self.symbols.count == 0) {
+    devsym__symbols symbols;
+    DEVSYM__TRY(devsym__select(registry, names, count, &symbols));
+    if (symbols.count == 0) {
         return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT, "there is no symbol to save");
     }
-    for (size_t i = 0; i < self.symbols.count; i++) {
-        DEVSYM__TRY(devsym__check_state(self.symbols.items[i], true));
-        DEVSYM__TRY(devsym__refuse_adopted(self.symbols.items[i]));
+    for (size_t i = 0; i < symbols.count; i++) {
+        DEVSYM__TRY(devsym__check_state(symbols.items[i], true));
+        DEVSYM__TRY(devsym__refuse_adopted(symbols.items[i]));
     }
+    saver self = {.reading = {.engine = &registry->engine,
+                              .symbols = symbols,
+                              .purpose = DEVSYM__READ_FOR_SAVE}};
     const devsym_status status = save(&self, stream);
-    devsym__cargo_destroy(&self.patches);
-    devsym__layout_destroy(&self.layout);
+    devsym__data_destroy(&self.data);
     devsym__directory_destroy(&self.directory);
-    devsym__reading_destroy(&self.reading);
-    free(self.payloads.items);
-    free(self.places.items);
-    free(self.bindings);
+    devsym__census_destroy(&self.census);
+    devsym__reading_end(&self.reading);
+    free(self.payloads);
+    free(self.by_block.items);
     return status;
 }

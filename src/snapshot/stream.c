@@ -1,13 +1,12 @@
+/* Buffers, checksums and counts the bytes between a snapshot and its medium. */
 #include "snapshot/stream.h"
 
 #include "base/memory.h"
+#include "snapshot/checksum.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 #define PROGRESS_BYTES DEVSYM__MIB
 

@@ -1,6 +1,7 @@
+/* Lists a graph's statements as field records, and compares them with saved ones. */
 #include "snapshot/types.h"
 
-#include "trace/path.h"
+#include "graph/path.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -27,29 +28,28 @@ static bool find(const statements *list, const devsym_type *owner, const devsym_
     return false;
 }
 
-static uint64_t offset_in(const devsym__link *link, const devsym_type *owner,
-                          devsym__reach objects) {
+static uint64_t offset_in(const devsym__graph *graph, const devsym__field *field,
+                          const devsym_type *owner, devsym__range objects) {
     /* A flexible member may start just past its struct. */
-    const uint64_t past = link->kind == DEVSYM__KIND_FLEXIBLE;
-    const uint64_t offset = link->slot - past - objects.start;
-    return offset < objects.used_bytes ? offset % owner->size_bytes + past : DEVSYM__OUTSIDE_OWNER;
+    const uint64_t past = field->statement->kind == DEVSYM__KIND_FLEXIBLE;
+    const uint64_t offset = devsym__field_address(graph, field) - past - objects.start;
+    return offset < objects.size_bytes ? offset % owner->size_bytes + past : DEVSYM__OUTSIDE_OWNER;
 }
 
-static devsym_status list_statements(statements *list, const devsym__root *root) {
-    const devsym__shape *shape = &root->shape;
-    const devsym_type *owner = root->type;
-    devsym__reach objects = {root->address, owner->size_bytes, 0};
-    size_t cursor = 0;
-    for (uint32_t i = 0, visit = 0; i < shape->link_count; i++) {
-        for (; visit < shape->visit_count && shape->visits[visit].first_link <= i; visit++) {
-            const devsym__link *parent = &shape->links[shape->visits[visit].link];
-            owner = parent->site->type();
-            objects = devsym__reach_of(shape->details, parent);
+/* The graph's first `edge_count` edges must be live. */
+static devsym_status list_statements(statements *list, const devsym_type *owner,
+                                     const devsym__graph *graph, uint32_t edge_count) {
+    size_t cursor = 0, visit = 0;
+    for (uint32_t i = 0; i < edge_count; i++) {
+        for (; visit < devsym__visit_count(graph) && devsym__visit_at(graph, visit).first_edge <= i;
+             visit++) {
+            owner = devsym__field_at(graph, devsym__visit_at(graph, visit).edge).statement->type;
         }
-        const devsym__link *link = &shape->links[i];
-        if (!find(list, owner, link->site, &cursor)) {
-            DEVSYM__TRY(DEVSYM__PUSH(
-                list, (statement){owner, link->site, offset_in(link, owner, objects)}));
+        const devsym__field field = devsym__field_at(graph, i);
+        if (field.holder != DEVSYM__NO_BLOCK && !find(list, owner, field.statement->site, &cursor)) {
+            const devsym__range objects = devsym__objects_of(graph, i, &(const devsym_type *){NULL});
+            DEVSYM__TRY(DEVSYM__PUSH(list, (statement){owner, field.statement->site,
+                                                       offset_in(graph, &field, owner, objects)}));
         }
     }
     return DEVSYM_OK;
@@ -77,13 +77,13 @@ static devsym_status record_field(devsym__directory *directory, const statement 
     return DEVSYM__PUSH(&directory->fields, record);
 }
 
-devsym_status devsym__record_types(devsym__directory *directory, const devsym__root *root) {
+devsym_status devsym__record_types(devsym__directory *directory, const devsym__root *root, const devsym__graph *graph) {
     devsym__symbol_record record = {.type_bytes = root->type->size_bytes,
                                     .type_alignment = (uint32_t)root->type->alignment};
     DEVSYM__TRY(devsym__directory_add_name(directory, root->name, &record.name));
     DEVSYM__TRY(devsym__directory_add_name(directory, root->type->name, &record.type_name));
     statements list = {0};
-    devsym_status status = list_statements(&list, root);
+    devsym_status status = list_statements(&list, root->type, graph, graph->live_edge_count);
     for (size_t i = 0; i < list.count && status == DEVSYM_OK; i++) {
         status = record_field(directory, &list.items[i]);
     }
@@ -158,9 +158,9 @@ static devsym_status compare_field(const devsym__directory *directory, size_t fi
 }
 
 devsym_status devsym__compare_fields(const devsym__directory *directory, size_t first_field,
-                                     size_t field_count, const devsym__root *root) {
+                                     size_t field_count, const devsym__root *root, const devsym__graph *graph) {
     statements list = {0};
-    devsym_status status = list_statements(&list, root);
+    devsym_status status = list_statements(&list, root->type, graph, devsym__edge_count(graph));
     for (size_t i = 0; i < list.count && status == DEVSYM_OK; i++) {
         status = compare_field(directory, first_field, field_count, &list.items[i]);
     }
