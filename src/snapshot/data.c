@@ -15,9 +15,9 @@ devsym_status devsym__add_part(devsym__data *data, devsym__place place, uint64_t
         (place.flags & DEVSYM__PLACE_STARTS_REQUEST)) {
         const uint64_t end =
             data->parts.count ? devsym__end_of(data->parts.items[data->parts.count - 1]) : 0;
-        DEVSYM__TRY(DEVSYM__PUSH(&data->segments,
-                                 (devsym__segment){devsym__align_like(end, place.device, PHASE_BYTES),
-                                                   place.device, 0, NULL}));
+        DEVSYM__TRY(DEVSYM__PUSH(
+            &data->segments, (devsym__segment){devsym__align_like(end, place.device, PHASE_BYTES),
+                                               place.device, 0, NULL}));
     }
     devsym__segment *segment = &data->segments.items[data->segments.count - 1];
     const uint64_t lead_bytes = place.device - segment->device;

@@ -42,7 +42,8 @@ static uint64_t total_bytes_of(const devsym__header *header) {
            header->data_bytes + checksum_bytes;
 }
 
-devsym_status devsym__directory_write(const devsym__directory *directory, devsym__byte_stream *stream) {
+devsym_status devsym__directory_write(const devsym__directory *directory,
+                                      devsym__byte_stream *stream) {
     devsym__header header = {.byte_order = DEVSYM__BYTE_ORDER_MARK,
                              .version = DEVSYM__SNAPSHOT_VERSION,
                              .symbol_count = (uint32_t)directory->symbols.count,
@@ -57,11 +58,16 @@ devsym_status devsym__directory_write(const devsym__directory *directory, devsym
     DEVSYM__TRY(devsym__byte_stream_set_size(stream, total_bytes_of(&header)));
     DEVSYM__TRY(devsym__byte_stream_write(stream, &header, sizeof header));
     DEVSYM__TRY(devsym__byte_stream_write_checksum(stream));
-    DEVSYM__TRY(devsym__byte_stream_write(stream, directory->symbols.items, SIZE_OF(directory->symbols)));
-    DEVSYM__TRY(devsym__byte_stream_write(stream, directory->fields.items, SIZE_OF(directory->fields)));
-    DEVSYM__TRY(devsym__byte_stream_write(stream, directory->payloads.items, SIZE_OF(directory->payloads)));
-    DEVSYM__TRY(devsym__byte_stream_write(stream, directory->pointers.items, SIZE_OF(directory->pointers)));
-    DEVSYM__TRY(devsym__byte_stream_write(stream, directory->names.items, SIZE_OF(directory->names)));
+    DEVSYM__TRY(
+        devsym__byte_stream_write(stream, directory->symbols.items, SIZE_OF(directory->symbols)));
+    DEVSYM__TRY(
+        devsym__byte_stream_write(stream, directory->fields.items, SIZE_OF(directory->fields)));
+    DEVSYM__TRY(
+        devsym__byte_stream_write(stream, directory->payloads.items, SIZE_OF(directory->payloads)));
+    DEVSYM__TRY(
+        devsym__byte_stream_write(stream, directory->pointers.items, SIZE_OF(directory->pointers)));
+    DEVSYM__TRY(
+        devsym__byte_stream_write(stream, directory->names.items, SIZE_OF(directory->names)));
     return devsym__byte_stream_write_checksum(stream);
 }
 
@@ -92,7 +98,8 @@ static devsym_status read_header(devsym__header *header, devsym__byte_stream *st
                                  uint64_t max_pointers) {
     const size_t kind_bytes = offsetof(devsym__header, symbol_count);
     DEVSYM__TRY(read_kind(header, stream));
-    DEVSYM__TRY(devsym__byte_stream_read(stream, (char *)header + kind_bytes, sizeof *header - kind_bytes));
+    DEVSYM__TRY(
+        devsym__byte_stream_read(stream, (char *)header + kind_bytes, sizeof *header - kind_bytes));
     DEVSYM__TRY(devsym__byte_stream_verify_checksum(stream, "header"));
     if (header->pointer_count > UINT32_MAX || header->name_bytes > UINT32_MAX ||
         header->data_bytes > MAX_DATA_BYTES || header->payload_count >= UINT32_MAX ||
@@ -111,8 +118,8 @@ static devsym_status read_header(devsym__header *header, devsym__byte_stream *st
 }
 
 /* Doubles the table as its records arrive, so a false count costs no memory. */
-static devsym_status read_table(devsym__byte_stream *stream, void *items, size_t *count, size_t *capacity,
-                                size_t item_bytes, uint64_t wanted) {
+static devsym_status read_table(devsym__byte_stream *stream, void *items, size_t *count,
+                                size_t *capacity, size_t item_bytes, uint64_t wanted) {
     enum {
         FIRST_ITEMS = 4096
     };
@@ -121,16 +128,16 @@ static devsym_status read_table(devsym__byte_stream *stream, void *items, size_t
         DEVSYM__TRY(next > *capacity ? devsym__grow(items, capacity, next, item_bytes) : DEVSYM_OK);
         char *bytes;
         memcpy(&bytes, items, sizeof bytes);
-        DEVSYM__TRY(
-            devsym__byte_stream_read(stream, bytes + *count * item_bytes, (next - *count) * item_bytes));
+        DEVSYM__TRY(devsym__byte_stream_read(stream, bytes + *count * item_bytes,
+                                             (next - *count) * item_bytes));
         *count = next;
     }
     return DEVSYM_OK;
 }
 
-#define READ_TABLE(stream, vector, wanted)                                                           \
-    read_table(stream, &(vector).items, &(vector).count, &(vector).capacity, sizeof *(vector).items, \
-               wanted)
+#define READ_TABLE(stream, vector, wanted)                                   \
+    read_table(stream, &(vector).items, &(vector).count, &(vector).capacity, \
+               sizeof *(vector).items, wanted)
 
 static bool are_names_sound(const devsym__directory *directory) {
     const size_t end = directory->names.count;
@@ -207,5 +214,6 @@ devsym_status devsym__directory_read(devsym__directory *directory, devsym__byte_
                           : !are_payloads_sound(directory, header.data_bytes) ? "payloads"
                           : !are_pointers_sound(directory)                    ? "pointers"
                                                                               : NULL;
-    return unsound ? DEVSYM__DAMAGED(stream, "its table of %s is out of bounds", unsound) : DEVSYM_OK;
+    return unsound ? DEVSYM__DAMAGED(stream, "its table of %s is out of bounds", unsound)
+                   : DEVSYM_OK;
 }

@@ -25,7 +25,8 @@ static inline const char *devsym__name_in(const devsym__directory *directory, ui
 }
 
 /* Both cover the header too, and give the stream its size. */
-devsym_status devsym__directory_write(const devsym__directory *directory, devsym__byte_stream *stream);
+devsym_status devsym__directory_write(const devsym__directory *directory,
+                                      devsym__byte_stream *stream);
 
 /* On success every count, index, name and slot in it is within bounds. It takes memory only for
  * bytes that have arrived. Destroy the directory whatever the result. */

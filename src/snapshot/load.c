@@ -9,7 +9,8 @@
 
 /* What becomes of a payload record. */
 typedef struct {
-    devsym__block_id original; /* the first block for it; the graph is NOT_WANTED if there is none */
+    devsym__block_id
+        original; /* the first block for it; the graph is NOT_WANTED if there is none */
     devsym__block_id latest;
     uint64_t image_offset;
 } fate;
@@ -189,7 +190,8 @@ static devsym_status list_pointers(loader *self) {
     DEVSYM__TRY(DEVSYM__SORT(list));
     for (size_t i = 1; i < list->count; i++) {
         const devsym__pair last = list->items[i - 1], next = list->items[i];
-        if (next.key == last.key ? next.value != last.value : next.key - last.key < sizeof(void *)) {
+        if (next.key == last.key ? next.value != last.value
+                                 : next.key - last.key < sizeof(void *)) {
             return DEVSYM__DAMAGED(restorer->stream, "%s", "two of its pointers overlap");
         }
     }

@@ -100,10 +100,11 @@ devsym_status devsym__validate_loaded(const devsym__restorer *self, devsym__mapp
         return DEVSYM_ERROR_NO_MEMORY;
     }
     for (size_t i = 0; i < mappings.count; i++) {
-        validation->subjects[i] = (devsym__subject){.root = devsym__root_of(self->symbols.items[i]),
-                                                    .has_changed = true,
-                                                    .may_lag = mappings.items[i]->may_lag,
-                                                    .was_restored = mappings.items[i]->was_restored};
+        validation->subjects[i] =
+            (devsym__subject){.root = devsym__root_of(self->symbols.items[i]),
+                              .has_changed = true,
+                              .may_lag = mappings.items[i]->may_lag,
+                              .was_restored = mappings.items[i]->was_restored};
     }
     devsym__layout layout = {0};
     devsym__segments segments = {0};

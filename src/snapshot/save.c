@@ -8,7 +8,7 @@
 typedef struct {
     devsym__reading reading;
     devsym__census census;
-    uint32_t *payloads;          /* census number -> index in the snapshot */
+    uint32_t *payloads;                /* census number -> index in the snapshot */
     DEVSYM__VECTOR(uint32_t) by_block; /* the same for the blocks of one graph */
     devsym__directory directory;
     devsym__data data;
@@ -87,10 +87,10 @@ static devsym_status add_pointers(saver *self, uint32_t symbol, const devsym__gr
                                    DEVSYM_ERROR_DEVICE_DATA,
                                    "lies in memory that no described pointer leads to");
         }
-        DEVSYM__TRY(DEVSYM__PUSH(&self->directory.pointers,
-                                 (devsym__pointer_record){payloads[field.holder],
-                                                          payloads[field.target], field.offset,
-                                                          (int64_t)field.pointer}));
+        DEVSYM__TRY(
+            DEVSYM__PUSH(&self->directory.pointers,
+                         (devsym__pointer_record){payloads[field.holder], payloads[field.target],
+                                                  field.offset, (int64_t)field.pointer}));
         self->directory.symbols.items[symbol].pointer_count++;
     }
     return DEVSYM_OK;

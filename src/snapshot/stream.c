@@ -19,7 +19,8 @@ struct devsym__byte_stream_buffer {
     char bytes[BUFFER_BYTES];
 };
 
-static devsym_status take_options(devsym__byte_stream *stream, const devsym_snapshot_options *options) {
+static devsym_status take_options(devsym__byte_stream *stream,
+                                  const devsym_snapshot_options *options) {
     if (options->struct_bytes < sizeof *options) {
         return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT,
                             "start the options from DEVSYM_SNAPSHOT_OPTIONS_INIT");
@@ -34,13 +35,13 @@ static devsym_status take_options(devsym__byte_stream *stream, const devsym_snap
 }
 
 devsym_status devsym__byte_stream_open(devsym__byte_stream *stream, const devsym__medium *medium,
-                                const devsym_snapshot_options *options) {
+                                       const devsym_snapshot_options *options) {
     *stream = (devsym__byte_stream){.medium = medium};
     if (options) {
         DEVSYM__TRY(take_options(stream, options));
     }
-    stream->buffer =
-        devsym__allocate_aligned(sizeof *stream->buffer, _Alignof(struct devsym__byte_stream_buffer));
+    stream->buffer = devsym__allocate_aligned(sizeof *stream->buffer,
+                                              _Alignof(struct devsym__byte_stream_buffer));
     if (!stream->buffer) {
         return DEVSYM_ERROR_NO_MEMORY;
     }
@@ -106,7 +107,8 @@ static devsym_status flush(devsym__byte_stream *stream) {
     return held_bytes ? move(stream, stream->buffer->bytes, held_bytes) : DEVSYM_OK;
 }
 
-devsym_status devsym__byte_stream_write(devsym__byte_stream *stream, const void *bytes, uint64_t size_bytes) {
+devsym_status devsym__byte_stream_write(devsym__byte_stream *stream, const void *bytes,
+                                        uint64_t size_bytes) {
     if (size_bytes > BUFFER_BYTES - stream->end) {
         DEVSYM__TRY(flush(stream));
     }
@@ -157,7 +159,8 @@ static devsym_status take(devsym__byte_stream *stream, char *bytes, uint64_t siz
     return DEVSYM_OK;
 }
 
-devsym_status devsym__byte_stream_read(devsym__byte_stream *stream, void *bytes, uint64_t size_bytes) {
+devsym_status devsym__byte_stream_read(devsym__byte_stream *stream, void *bytes,
+                                       uint64_t size_bytes) {
     return take(stream, bytes, size_bytes);
 }
 

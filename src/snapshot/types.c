@@ -46,8 +46,10 @@ static devsym_status list_statements(statements *list, const devsym_type *owner,
             owner = devsym__field_at(graph, devsym__visit_at(graph, visit).edge).statement->type;
         }
         const devsym__field field = devsym__field_at(graph, i);
-        if (field.holder != DEVSYM__NO_BLOCK && !find(list, owner, field.statement->site, &cursor)) {
-            const devsym__range objects = devsym__objects_of(graph, i, &(const devsym_type *){NULL});
+        if (field.holder != DEVSYM__NO_BLOCK &&
+            !find(list, owner, field.statement->site, &cursor)) {
+            const devsym__range objects =
+                devsym__objects_of(graph, i, &(const devsym_type *){NULL});
             DEVSYM__TRY(DEVSYM__PUSH(list, (statement){owner, field.statement->site,
                                                        offset_in(graph, &field, owner, objects)}));
         }
@@ -77,7 +79,8 @@ static devsym_status record_field(devsym__directory *directory, const statement 
     return DEVSYM__PUSH(&directory->fields, record);
 }
 
-devsym_status devsym__record_types(devsym__directory *directory, const devsym__root *root, const devsym__graph *graph) {
+devsym_status devsym__record_types(devsym__directory *directory, const devsym__root *root,
+                                   const devsym__graph *graph) {
     devsym__symbol_record record = {.type_bytes = root->type->size_bytes,
                                     .type_alignment = (uint32_t)root->type->alignment};
     DEVSYM__TRY(devsym__directory_add_name(directory, root->name, &record.name));
@@ -158,7 +161,8 @@ static devsym_status compare_field(const devsym__directory *directory, size_t fi
 }
 
 devsym_status devsym__compare_fields(const devsym__directory *directory, size_t first_field,
-                                     size_t field_count, const devsym__root *root, const devsym__graph *graph) {
+                                     size_t field_count, const devsym__root *root,
+                                     const devsym__graph *graph) {
     statements list = {0};
     devsym_status status = list_statements(&list, root->type, graph, devsym__edge_count(graph));
     for (size_t i = 0; i < list.count && status == DEVSYM_OK; i++) {
