@@ -1,6 +1,8 @@
 /* Moves symbols between the devices of MPI ranks, as snapshots that never touch a disk. It is a
  * library of its own, libdevsym_mpi. The rules of snapshot.h hold here too.
  *
+ * devsym starts threads, which never call MPI, so MPI needs at least MPI_THREAD_FUNNELED.
+ *
  * The calls block, and every rank that takes part returns the same status. After a failure each has
  * the message of the lowest rank that failed, which starts with "rank N: ". */
 #ifndef DEVSYM_MPI_H

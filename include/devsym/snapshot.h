@@ -3,7 +3,9 @@
  *
  * Sharing, cycles and views are kept. Scratch and output arrays are saved like any other. Foreign
  * pointers and host-only fields are saved as zero. No call here reads or writes the registered
- * host structs. Callbacks run on the calling thread, and must not use the registry. */
+ * host structs. Callbacks run on the calling thread, and must not use the registry.
+ *
+ * Each call follows earlier work in the default stream, so that work may fill a pinned buffer. */
 #ifndef DEVSYM_SNAPSHOT_H
 #define DEVSYM_SNAPSHOT_H
 
@@ -38,8 +40,9 @@ DEVSYM_API devsym_status devsym_save(devsym_registry *registry, const char *cons
 /* Replaces the device's state of registered symbols, all or none. NULL `names` with a `count` of 0
  * means all that the snapshot holds. The payloads get new device addresses.
  *
- * If the symbols' last upload had the snapshot's shape, they stay tied to that host memory and keep
- * their foreign pointers, and every call works as before. Otherwise, until their next upload, calls
+ * If the snapshot fits the arrays of the symbols' last upload, they stay tied to that host memory
+ * and keep their foreign pointers. It is as if a kernel had written the values, and had dropped,
+ * shortened or moved arrays as the snapshot has them. Otherwise, until their next upload, calls
  * that need the host's arrays fail, and devsym_download_copy is the way to the data. */
 DEVSYM_API devsym_status devsym_restore(devsym_registry *registry, const char *const *names,
                                         size_t count, const char *path,

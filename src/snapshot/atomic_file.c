@@ -5,10 +5,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 /* The disk starts on each stretch of this size while the next one is being produced. */
@@ -48,7 +50,7 @@ static int enter_folder(devsym__atomic_file *self, char *path) {
 }
 
 /* Renaming over a link would replace the link, and leave the file that the user meant. */
-static int find_target(devsym__atomic_file *self, const char *path) {
+static int find_target(devsym__atomic_file *self, const char *path, bool *is_descriptor) {
     char next[PATH_MAX];
     if (snprintf(next, sizeof next, "%s", path) >= (int)sizeof next) {
         return ENAMETOOLONG;
@@ -63,6 +65,8 @@ static int find_target(devsym__atomic_file *self, const char *path) {
             return 0;
         }
         next[length] = '\0';
+        struct statfs system;
+        *is_descriptor |= fstatfs(self->folder, &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
     }
     return ELOOP;
 }
@@ -114,10 +118,21 @@ static int create(devsym__atomic_file *self, mode_t mode) {
 
 devsym_status devsym__atomic_file_open(devsym__atomic_file *self, const char *path) {
     *self = (devsym__atomic_file){.folder = -1, .file = -1};
-    int error = find_target(self, path);
-    struct stat old;
+    bool is_descriptor = false;
+    int error = find_target(self, path, &is_descriptor);
+    struct stat old, open_file;
     const bool exists = !error && fstatat(self->folder, self->name, &old, 0) == 0;
-    if (exists && !S_ISREG(old.st_mode)) {
+    /* The link for an open file, such as /dev/fd/3, reads like a path even if there is none. */
+    const bool is_unnamed =
+        is_descriptor && stat(path, &open_file) == 0 &&
+        !(exists && old.st_dev == open_file.st_dev && old.st_ino == open_file.st_ino);
+    if (is_unnamed && S_ISREG(open_file.st_mode)) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_IO,
+                            "%s is an open file that has no name, so it cannot be replaced; to "
+                            "write to a descriptor, use devsym_save_to",
+                            path);
+    }
+    if (is_unnamed || (exists && !S_ISREG(old.st_mode))) {
         return DEVSYM__FAIL(DEVSYM_ERROR_IO,
                             "%s is no regular file, so it cannot be replaced; for a pipe or a "
                             "device, use devsym_save_to",

@@ -84,7 +84,7 @@ static devsym_status move_chunk(void *argument, char *bytes, uint64_t start, uin
          i++) {
         const uint64_t from = devsym__max(parts->items[i].start, start);
         const uint64_t to = devsym__min(devsym__end_of(parts->items[i]), end);
-        if (from < to) {
+        if (from < to && self->handle) {
             DEVSYM__TRY(self->handle(self->argument, i, from == parts->items[i].start,
                                      bytes + (from - start), to - from));
         }
@@ -108,6 +108,17 @@ devsym_status devsym__move_data(devsym__transport *transport, devsym__way way, d
     const devsym__ranges windows = devsym__one_range(&image);
     return devsym__pipe(transport, way, (devsym__route){&data->segments, NULL}, &windows,
                         move_chunk, &self);
+}
+
+devsym_status devsym__move_on_device(devsym__transport *transport, devsym__batch first,
+                                     devsym__batch second) {
+    devsym_status status = devsym__issue(transport, &first, NULL);
+    status = status == DEVSYM_OK ? devsym__issue(transport, &second, NULL) : status;
+    status = status == DEVSYM_OK ? devsym__transport_wait(transport, NULL) : status;
+    if (status != DEVSYM_OK) {
+        devsym__abandon_stream(transport, NULL);
+    }
+    return status;
 }
 
 void devsym__data_destroy(devsym__data *data) {

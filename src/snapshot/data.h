@@ -4,7 +4,7 @@
 
 #include "base/index.h"
 #include "snapshot/census.h"
-#include "transport/transport.h"
+#include "transport/batch.h"
 
 /* All zeros is empty. */
 typedef struct {
@@ -32,9 +32,13 @@ devsym_status devsym__blank_fields(devsym__data *data, const devsym__graph *grap
 devsym_status devsym__blank_shared_fields(devsym__data *data, size_t part,
                                           const devsym__payload *record);
 
-/* In the default stream, and complete on return. */
+/* In the default stream, and complete on return. With no handler, only the replacements move. */
 devsym_status devsym__move_data(devsym__transport *transport, devsym__way way, devsym__data *data,
                                 devsym__piece_handler handle, void *argument);
+
+/* Runs two batches of device memory in turn, likewise. Fails only if the device does. */
+devsym_status devsym__move_on_device(devsym__transport *transport, devsym__batch first,
+                                     devsym__batch second);
 
 void devsym__data_destroy(devsym__data *data);
 

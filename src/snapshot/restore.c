@@ -1,6 +1,7 @@
 /* The steps of a restore: choosing the symbols, validating what was loaded, and the commit. */
 #include "snapshot/restore.h"
 
+#include "snapshot/data.h"
 #include "snapshot/snapshot.h"
 #include "snapshot/types.h"
 #include "sync/mirror.h"
@@ -180,20 +181,12 @@ static devsym_status list_roots(const devsym__restorer *self, devsym__segments *
     return DEVSYM_OK;
 }
 
-static devsym_status write_roots(const devsym__restorer *self, const devsym__segments *roots) {
-    devsym__transport *transport = &self->engine->transport;
-    const devsym__batch foreign = devsym__device_batch(&self->foreign, 0, DEVSYM__DOWN);
-    const devsym__batch structs = devsym__device_batch(roots, 0, DEVSYM__UP);
-    DEVSYM__TRY(devsym__issue(transport, &foreign, NULL));
-    DEVSYM__TRY(devsym__issue(transport, &structs, NULL));
-    return devsym__transport_wait(transport, NULL);
-}
-
 static devsym_status commit(devsym__restorer *self, const devsym__segments *roots) {
     const devsym__symbols symbols = self->reservation.symbols;
-    const devsym_status status = write_roots(self, roots);
+    const devsym_status status = devsym__move_on_device(
+        &self->engine->transport, devsym__device_batch(&self->foreign, 0, DEVSYM__DOWN),
+        devsym__device_batch(roots, 0, DEVSYM__UP));
     if (status != DEVSYM_OK) {
-        devsym__abandon_stream(&self->engine->transport, NULL);
         devsym__mark_stale(symbols);
         return status;
     }
@@ -222,6 +215,7 @@ static devsym_status restore(devsym__restorer *self, tables *own, const devsym_r
     DEVSYM__TRY(devsym__load(self));
     DEVSYM__TRY(validate(self, &own->validation));
     DEVSYM__TRY(devsym__order_after_pending(engine, self->reservation.symbols, NULL));
+    DEVSYM__TRY(devsym__bind_restored(self));
     DEVSYM__TRY(list_roots(self, &own->roots));
     DEVSYM__TRY(devsym__byte_stream_finish(self->stream));
     return commit(self, &own->roots);

@@ -123,6 +123,29 @@ TEST(a_path_that_cannot_be_used_is_named) {
     ck_assert_int_eq(remove_folder(), 3);
 }
 
+static const char *path_of_descriptor(int descriptor) {
+    REQUIRE(descriptor >= 0);
+    char *path = NEW(char, 32);
+    snprintf(path, 32, "/dev/fd/%d", descriptor);
+    return path;
+}
+
+TEST(a_descriptor_is_saved_to_only_if_its_file_has_a_name) {
+    const char *path = save_then_change();
+    const int removed = open(in_folder("removed"), O_RDWR | O_CREAT, 0600);
+    const int in_memory = memfd_create("state", 0), named = open(path, O_RDONLY);
+    int ends[2];
+    REQUIRE(unlink(in_folder("removed")) == 0 && pipe(ends) == 0);
+    const devsym_status io = DEVSYM_ERROR_IO;
+    FAILS(devsym_save(registry, NULL, 0, path_of_descriptor(removed), NULL), io, "has no name");
+    FAILS(devsym_save(registry, NULL, 0, path_of_descriptor(in_memory), NULL), io, "has no name");
+    FAILS(devsym_save(registry, NULL, 0, path_of_descriptor(ends[1]), NULL), io, "no regular file");
+    OK(devsym_save(registry, NULL, 0, path_of_descriptor(named), NULL));
+    require_file(path, 7);
+    ck_assert(close(removed) + close(in_memory) + close(named) + close(ends[0]) + close(ends[1]) == 0);
+    ck_assert_int_eq(remove_folder(), 1);
+}
+
 static uint64_t peak_resident_bytes(void) {
     struct rusage usage;
     REQUIRE(getrusage(RUSAGE_SELF, &usage) == 0);
@@ -141,21 +164,8 @@ DEVSYM_TYPE(files_matrix, m) {
     DEVSYM_ARRAY(m->values, m->offsets[m->rows]);
 }
 
-static bool page_table_is_truthful(void) {
-    unsigned char is_mapped = 1;
-    void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    REQUIRE(page != MAP_FAILED);
-    const bool is_truthful = mincore(page, 1, &is_mapped) == 0 && !(is_mapped & 1);
-    munmap(page, 1);
-    return is_truthful;
-}
-
 /* On this back end the restored payloads are host memory too, so they are allowed for. */
 SLOW_TEST(host_memory_does_not_grow_with_the_payloads) {
-    if (!page_table_is_truthful()) {
-        puts("SKIPPED: the bound on a snapshot's host memory, because the page table is hidden");
-        return;
-    }
     const int rows = 100000, entries = 16 << 20;
     const uint64_t payload_bytes = 2 * sizeof(int) * entries;
     const char *path = save_then_change();
