@@ -27,7 +27,10 @@ static bool simulate(devsym_registry *registry, const heat_options *options, int
 }
 
 /* NULL if there is none. */
-static const char *obstacle_to(const heat_options *options, int rank_count) {
+static const char *obstacle_to(const heat_options *options, int rank_count, int thread_level) {
+    if (thread_level < MPI_THREAD_FUNNELED) {
+        return "this MPI does not allow threads";
+    }
     if (options->checkpoint_path || options->restart_path) {
         return "only heat takes --checkpoint and --restart";
     }
@@ -36,11 +39,12 @@ static const char *obstacle_to(const heat_options *options, int rank_count) {
 
 int main(int argc, char **argv) {
     const heat_options options = heat_parse_options(argc, argv);
-    int rank, rank_count;
-    MPI_Init(NULL, NULL);
+    int rank, rank_count, thread_level;
+    /* devsym and CUDA start threads of their own, which never call MPI. */
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &thread_level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &rank_count);
-    const char *obstacle = obstacle_to(&options, rank_count);
+    const char *obstacle = obstacle_to(&options, rank_count, thread_level);
     if (obstacle) {
         if (rank == 0) {
             fprintf(stderr, "heat_mpi: %s\n", obstacle);

@@ -141,7 +141,6 @@ static devsym_status write_piece(void *stream, size_t part, bool is_first, char 
 
 static devsym_status save(saver *self, devsym__byte_stream *stream) {
     devsym__engine *engine = self->reading.engine;
-    DEVSYM__TRY(devsym__refuse_capture(&engine->transport, NULL));
     DEVSYM__TRY(devsym__order_after_pending(engine, self->reading.symbols, NULL));
     DEVSYM__TRY(devsym__read_device(&self->reading));
     DEVSYM__TRY(fill_directory(self));
@@ -163,6 +162,8 @@ devsym_status devsym__save(devsym_registry *registry, const char *const *names, 
         DEVSYM__TRY(devsym__check_state(symbols.items[i], true));
         DEVSYM__TRY(devsym__refuse_adopted(symbols.items[i]));
     }
+    DEVSYM__TRY(devsym__refuse_capture(&registry->engine.transport, NULL));
+    DEVSYM__TRY(devsym__check_launches(registry));
     saver self = {.reading = {.engine = &registry->engine,
                               .symbols = symbols,
                               .purpose = DEVSYM__READ_FOR_SAVE}};

@@ -267,10 +267,11 @@ static void run(const char *name, void (*test)(void)) {
 /* Needs an even number of ranks. With any argument, runs only the case that takes gigabytes. */
 int main(int argc, char **argv) {
     FAILS(broadcast(0), DEVSYM_ERROR_STATE, "MPI_Init");
-    MPI_Init(&argc, &argv);
+    int thread_level = MPI_THREAD_SINGLE;
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &thread_level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    REQUIRE(size % 2 == 0);
+    REQUIRE(size % 2 == 0 && thread_level >= MPI_THREAD_FUNNELED);
     if (argc > 1) {
         RUN(moves_more_than_2_gib);
     } else {

@@ -42,7 +42,7 @@ static const char *save_then_change(void) {
     strcpy(folder + strlen(folder) - 6, "XXXXXX");
     REQUIRE(mkdtemp(folder));
     devsym_options options = DEVSYM_OPTIONS_INIT;
-    options.max_threads = 1; /* no thread survives a fork */
+    options.max_threads = 1; /* sanitizers cannot follow a fork with threads */
     reopen_registry(&options);
     int_array *array = new_array(COUNT, 0);
     REGISTER_OBJECT("array", int_array, array);
@@ -71,7 +71,13 @@ TEST(a_kill_leaves_the_previous_file) {
             devsym_snapshot_options options = DEVSYM_SNAPSHOT_OPTIONS_INIT;
             options.progress = die_at;
             options.progress_argument = &share;
-            _exit((int)devsym_save(registry, NULL, 0, path, &options));
+            devsym_options one_thread = DEVSYM_OPTIONS_INIT;
+            one_thread.max_threads = 1;
+            devsym_registry *own = NULL; /* a child cannot use its parent's */
+            _exit(devsym_open(&own, &one_thread) ||
+                  devsym_register_object(own, "array", DEVSYM_TYPE_OF(int_array),
+                                         new_array(COUNT, 7)) ||
+                  devsym_upload_all(own) || devsym_save(own, NULL, 0, path, &options));
         }
         int ending = 0;
         ck_assert(waitpid(child, &ending, 0) == child && WIFSIGNALED(ending));
@@ -142,7 +148,8 @@ TEST(a_descriptor_is_saved_to_only_if_its_file_has_a_name) {
     FAILS(devsym_save(registry, NULL, 0, path_of_descriptor(ends[1]), NULL), io, "no regular file");
     OK(devsym_save(registry, NULL, 0, path_of_descriptor(named), NULL));
     require_file(path, 7);
-    ck_assert(close(removed) + close(in_memory) + close(named) + close(ends[0]) + close(ends[1]) == 0);
+    ck_assert(close(removed) + close(in_memory) + close(named) + close(ends[0]) + close(ends[1]) ==
+              0);
     ck_assert_int_eq(remove_folder(), 1);
 }
 

@@ -1,5 +1,6 @@
 /* What a snapshot keeps, and what works after a restore. */
 #include "snapshot/cases.h"
+#include "support/gated_stream.h"
 
 #include <errno.h>
 
@@ -326,6 +327,51 @@ TEST(a_save_follows_asynchronous_uploads) {
     ck_assert(device_has_sequence("array", LARGE_SIZE, 1));
     OK(devsym_wait(registry, stream));
     test_stream_destroy(stream);
+}
+
+/* Host memory that kernels can write. */
+static void *allocate_pinned(size_t size_bytes) {
+#ifdef __CUDACC__
+    void *memory = NULL;
+    REQUIRE(cudaHostAlloc(&memory, size_bytes, cudaHostAllocMapped) == cudaSuccess);
+    return memset(memory, 0, size_bytes);
+#else
+    return NEW(uint64_t, size_bytes / sizeof(uint64_t) + 1);
+#endif
+}
+
+static void free_pinned(void *memory) {
+#ifdef __CUDACC__
+    REQUIRE(cudaFreeHost(memory) == cudaSuccess);
+#else
+    (void)memory;
+#endif
+}
+
+GATED_TEST(saves_and_restores_follow_the_default_stream) {
+    stream_words words = new_stream_words(SMALL_SIZE, 1);
+    REGISTER_OBJECT("words", stream_words, &words);
+    OK(devsym_upload_all(registry));
+    const gated_stream gated = gated_default_stream();
+    queue_delay(gated);
+    queue_add(gated, (stream_words *)device_address("words", NULL), 4);
+    const snapshot saved = save_all();
+    OK(devsym_upload_all(registry));
+
+    /* The buffer is a snapshot only once a kernel has added 1 to each of its words. */
+    stream_words *buffer = (stream_words *)allocate_pinned(sizeof *buffer + saved.size_bytes);
+    buffer->data = (uint32_t *)memcpy(buffer + 1, saved.bytes, saved.size_bytes);
+    buffer->count = (int)(saved.size_bytes / sizeof(uint32_t));
+    for (int i = 0; i < buffer->count; i++) {
+        buffer->data[i]--;
+    }
+    queue_delay(gated);
+    queue_add(gated, buffer, 1);
+    OK(devsym_restore_buffer(registry, NULL, 0, buffer->data, saved.size_bytes, NULL));
+    OK(devsym_download_all(registry));
+    ck_assert_uint_eq(stream_words_checksum(&words), seed_checksum(SMALL_SIZE, 5));
+    gated_stream_destroy(gated);
+    free_pinned(buffer);
 }
 
 typedef struct {

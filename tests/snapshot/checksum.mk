@@ -1,0 +1,1 @@
+TEST_COMMANDS += tests/snapshot/checksum.sh
