@@ -1,4 +1,6 @@
+/* The kernels that transfers use. They share one image, so that one load gets them all. */
 #include "kernels/move.h"
+#include "kernels/scratch.h"
 
 constexpr unsigned warp_threads = 32;
 
@@ -52,5 +54,55 @@ extern "C" __global__ void __launch_bounds__(DEVSYM__MOVE_THREADS)
         copy_bytes<unsigned>(move, lane);
     } else {
         copy_bytes<char>(move, lane);
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(DEVSYM__SCRATCH_THREADS)
+    devsym__resolve_slots(const __grid_constant__ devsym__scratch_arguments table) {
+    bool has_moved = false;
+    for (uint32_t i = threadIdx.x; i < table.count; i += blockDim.x) {
+        has_moved |= devsym__find_source(&table, i);
+    }
+    has_moved = __syncthreads_or(has_moved);
+    if (threadIdx.x == 0) {
+        *table.swap_count = 0;
+        if (has_moved) {
+            devsym__assign_blocks(&table);
+        }
+    }
+    __syncthreads();
+    for (uint32_t i = threadIdx.x; i < table.count; i += blockDim.x) {
+        devsym__set_value(&table, i);
+    }
+}
+
+template <class Word> static __device__ void exchange(uint64_t first, uint64_t second) {
+    const Word held = *reinterpret_cast<Word *>(first);
+    *reinterpret_cast<Word *>(first) = *reinterpret_cast<Word *>(second);
+    *reinterpret_cast<Word *>(second) = held;
+}
+
+/* A thread has the same offsets in every swap, so swaps that share a block stay in order. */
+extern "C" __global__ void __launch_bounds__(DEVSYM__SCRATCH_THREADS)
+    devsym__swap_blocks(const __grid_constant__ devsym__scratch_arguments table) {
+    __shared__ uint64_t count;
+    if (threadIdx.x == 0) {
+        count = *table.swap_count;
+    }
+    __syncthreads();
+    const uint64_t first = ((uint64_t)blockIdx.x * blockDim.x + threadIdx.x) * sizeof(uint4);
+    const uint64_t stride = (uint64_t)gridDim.x * blockDim.x * sizeof(uint4);
+    for (uint64_t i = 0; i < count; i++) {
+        const devsym__scratch_swap swap = table.swaps[i];
+        for (uint64_t at = first; at < swap.size_bytes; at += stride) {
+            const uint64_t end = min(at + sizeof(uint4), swap.size_bytes);
+            if ((swap.first | swap.second | end) % sizeof(uint4) == 0) {
+                exchange<uint4>(swap.first + at, swap.second + at);
+                continue;
+            }
+            for (uint64_t byte = at; byte < end; byte++) {
+                exchange<char>(swap.first + byte, swap.second + byte);
+            }
+        }
     }
 }

@@ -22,6 +22,11 @@ $(BUILD)/obj/%.o: %.c | library-deps
 NVTX_FLAGS ?= $(if $(CUDA_HOME),-isystem $(CUDA_HOME)/include)
 $(BUILD)/obj/src/diagnostics/nvtx.o: EXTRA_FLAGS += $(NVTX_FLAGS)
 
+# When the kernels do not load, the error names the driver that this nvcc's code needs.
+NVCC_MAJOR = $(shell $(NVCC) --version | sed -n 's/.*release \([0-9]*\).*/\1/p')
+$(BUILD)/obj/src/backend/cuda_backend.o: EXTRA_FLAGS += $(if $(NVCC),-DDEVSYM__NVCC_MAJOR=$(NVCC_MAJOR))
+$(BUILD)/obj/src/backend/cuda_backend.o: $(BUILD)/library-objects
+
 $(IMAGE_DIR)/%.fatbin: kernels/%.cu
 	$(call announce,NVCC)
 	$(Q)$(COMPILE_CUDA) $(LIBRARY_INCLUDES) $(call gencode,$(LIBRARY_ARCHS)) -fatbin $< -o $@

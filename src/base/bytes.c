@@ -53,3 +53,13 @@ void devsym__stream_piece(void *to, const void *from, size_t size_bytes) {
 
 void devsym__stream_fence(void) {}
 #endif
+
+void devsym__exchange_bytes(void *first, void *second, size_t size_bytes) {
+    char held[256];
+    for (size_t done = 0, part_bytes; done < size_bytes; done += part_bytes) {
+        part_bytes = size_bytes - done < sizeof held ? size_bytes - done : sizeof held;
+        memcpy(held, (char *)first + done, part_bytes);
+        memcpy((char *)first + done, (char *)second + done, part_bytes);
+        memcpy((char *)second + done, held, part_bytes);
+    }
+}

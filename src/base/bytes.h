@@ -14,6 +14,9 @@ void devsym__stream_copy(void *to, const void *from, size_t size_bytes);
 void devsym__stream_piece(void *to, const void *from, size_t size_bytes);
 void devsym__stream_fence(void);
 
+/* The two must not overlap. */
+void devsym__exchange_bytes(void *first, void *second, size_t size_bytes);
+
 /* Pointer fields may be misaligned, and have any pointer type. */
 static inline uint64_t devsym__load_address(uint64_t slot) {
     uint64_t address;

@@ -43,6 +43,19 @@ static struct {
     size_t count, size_bytes;
 } spare = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+static void take_lock(void) {
+    pthread_mutex_lock(&spare.lock);
+}
+
+static void drop_lock(void) {
+    pthread_mutex_unlock(&spare.lock);
+}
+
+/* A child of fork must not find the lock held by a thread that it does not have. */
+__attribute__((constructor(101))) static void survive_fork(void) {
+    (void)pthread_atfork(take_lock, drop_lock, drop_lock);
+}
+
 static void *remove_spare(size_t index) {
     void *memory = spare.blocks[index].memory;
     ASAN_UNPOISON_MEMORY_REGION(memory, spare.blocks[index].size_bytes);

@@ -59,6 +59,8 @@ extern struct devsym__tunable {
 #define DEVSYM__MAX_REUSED_GRAPH_BLOCKS 64
 /* Empty slabs up to this size in all are kept for later uploads. */
 #define DEVSYM__MAX_SPARE_SLAB_BYTES (64 * DEVSYM__MIB)
+/* Smaller slabs are rounded up by at most a quarter once a registry makes asynchronous calls. */
+#define DEVSYM__MAX_ROUNDED_SLAB_BYTES (256 * DEVSYM__MIB)
 
 /* ---- Copies --------------------------------------------------------------------------------- */
 
@@ -102,10 +104,13 @@ extern struct devsym__tunable {
 /* An asynchronous download leaves inputs of this size out of its capture. */
 #define DEVSYM__MIN_UNCAPTURED_BYTES DEVSYM__MIB
 /* Asking about more host pages than this, one by one, takes longer than reading the memory map. */
-#define DEVSYM__MAX_PROBED_PAGES 512
+#define DEVSYM__MAX_PROBED_PAGES 128
 /* A download that repeats a plan asks again about this many, while the device copies. */
 #define DEVSYM__MAX_REPROBED_PAGES 32
 /* A range of this size is always undone if it brings a bad count. */
 #define DEVSYM__MAX_SMALL_RANGE_BYTES (4 * DEVSYM__KIB)
+/* So is a range of this size, of plain integers that a description may read. A bad count in a larger
+ * one is refused by the next whole download. */
+#define DEVSYM__MAX_UNDONE_BYTES (32 * DEVSYM__MIB)
 
 #endif

@@ -21,6 +21,27 @@ static struct sigaction previous;
 static pthread_key_t frame_key;
 static bool has_key;
 
+static void take_lock(void) {
+    pthread_mutex_lock(&lock);
+}
+
+static void drop_lock(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+/* A child of fork must not find the lock held by a thread that it does not have. */
+__attribute__((constructor(101))) static void initialise(void) {
+    has_key = pthread_key_create(&frame_key, NULL) == 0;
+    (void)pthread_atfork(take_lock, drop_lock, drop_lock);
+}
+
+__attribute__((destructor(101))) static void finalise(void) {
+    if (has_key) {
+        has_key = false;
+        (void)pthread_key_delete(frame_key);
+    }
+}
+
 /* Does what the kernel would have done if the previous action were still in place. */
 static void pass_on(int number, siginfo_t *info, void *context) {
     const struct sigaction action = previous;
@@ -52,7 +73,7 @@ static void pass_on(int number, siginfo_t *info, void *context) {
 static void handle(int number, siginfo_t *info, void *context) {
     frame *running = pthread_getspecific(frame_key);
     const uint64_t address = (uint64_t)info->si_addr;
-    if (!running || info->si_code <= 0 ||
+    if (!running || !running->trap->is_open || info->si_code <= 0 ||
         address - running->trap->watched.start >= running->trap->watched.size_bytes) {
         pass_on(number, info, context);
         return;
@@ -64,10 +85,8 @@ static void handle(int number, siginfo_t *info, void *context) {
 }
 
 static int install(void) {
-    const int error = has_key ? 0 : pthread_key_create(&frame_key, NULL);
-    has_key = !error;
-    if (error) {
-        return error;
+    if (!has_key) {
+        return EAGAIN;
     }
     struct sigaction current,
         action = {.sa_sigaction = handle, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};
@@ -91,37 +110,48 @@ static bool set_blocked(int how) {
 }
 
 devsym_status devsym__trap_open(devsym__trap *trap) {
-    pthread_mutex_lock(&lock);
-    const int error = open_count == 0 ? install() : 0;
-    open_count += !error;
-    pthread_mutex_unlock(&lock);
-    if (error) {
-        return DEVSYM__FAIL(DEVSYM_ERROR_STATE,
-                            "cannot install a handler for SIGSEGV (%s); use DEVSYM_FLAG_NO_SIGNALS",
-                            strerror(error));
+    if (trap->is_open) {
+        return DEVSYM_OK;
     }
-    /* A fault kills a thread that blocks the signal. */
-    trap->was_blocked = set_blocked(SIG_UNBLOCK);
-    return DEVSYM_OK;
+    take_lock();
+    const int error = open_count == 0 ? install() : 0;
+    if (!error && !trap->is_open) {
+        open_count++;
+        /* A fault kills a thread that blocks the signal. */
+        trap->was_blocked = set_blocked(SIG_UNBLOCK);
+        trap->is_open = true;
+    }
+    drop_lock();
+    return error ? DEVSYM__FAIL(DEVSYM_ERROR_STATE,
+                            "cannot install a handler for SIGSEGV (%s); use DEVSYM_FLAG_NO_SIGNALS",
+                            strerror(error)) : DEVSYM_OK;
 }
 
 void devsym__trap_close(devsym__trap *trap) {
+    if (!trap->is_open) {
+        return;
+    }
+    trap->is_open = false;
     if (trap->was_blocked) {
         set_blocked(SIG_BLOCK);
     }
-    pthread_mutex_lock(&lock);
+    take_lock();
     struct sigaction current;
     /* A handler that the program installed meanwhile stays. */
     if (--open_count == 0 && sigaction(SIGSEGV, NULL, &current) == 0 &&
         current.sa_sigaction == handle) {
         (void)sigaction(SIGSEGV, &previous, NULL);
     }
-    pthread_mutex_unlock(&lock);
+    drop_lock();
 }
 
 devsym_status devsym__run_in_trap(devsym__trap *trap, devsym_status (*run)(void *),
                                   void *argument) {
-    frame running = {.trap = trap};
+    if (!has_key) {
+        return run(argument);
+    }
+    frame running;
+    running.trap = trap;
     void *const outer = pthread_getspecific(frame_key);
     if (pthread_setspecific(frame_key, &running) != 0) {
         return DEVSYM__FAIL(DEVSYM_ERROR_NO_MEMORY, "out of host memory for a thread's key");

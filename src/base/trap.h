@@ -14,10 +14,12 @@
 typedef struct {
     devsym__range watched;          /* set by the caller */
     _Atomic uint64_t fault_address; /* of a read that was stopped */
+    _Atomic bool is_open;
     bool was_blocked;               /* SIGSEGV, in the thread that opened the trap */
 } devsym__trap;
 
-/* Opens and closes on one thread. Traps of several threads may be open at once. */
+/* Traps of several threads may be open at once. One may be opened late, by the code that runs in
+ * it. Opening an open trap, or closing a closed one, does nothing. */
 devsym_status devsym__trap_open(devsym__trap *trap);
 void devsym__trap_close(devsym__trap *trap);
 

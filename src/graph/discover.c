@@ -164,6 +164,29 @@ static devsym_status refuse_size(devsym__trace *trace, const devsym__counts *cou
                                   trace->options->max_array_bytes);
 }
 
+/* Device memory is mapped in whole pages of this size, so one question settles a page. */
+static inline bool is_device_address(devsym__discoverer *self, uint64_t address) {
+    enum {
+        PAGE_BITS = 21
+    };
+    const uint32_t page = (uint32_t)(address >> PAGE_BITS);
+    uint32_t *known = &self->host_pages[page % (sizeof self->host_pages / sizeof page)];
+    if (*known == page) {
+        return false;
+    }
+    const devsym__trace_options *options = self->trace.options;
+    const bool is_device = options->is_device_address && options->is_device_address(address);
+    *known = is_device ? *known : page;
+    return is_device;
+}
+
+static devsym_status refuse_device_address(devsym__trace *trace, uint64_t pointer) {
+    return DEVSYM__REFUSE(trace,
+                          "is %p, a device address, which the host cannot read; describe it with "
+                          "DEVSYM_FOREIGN",
+                          (void *)pointer);
+}
+
 /* For a statement that describes at least one byte. Scratch has the pointer 0. */
 static inline __attribute__((always_inline)) devsym_status
 add_target(devsym__discoverer *self, uint64_t pointer, const devsym__counts *counts,
@@ -179,6 +202,9 @@ add_target(devsym__discoverer *self, uint64_t pointer, const devsym__counts *cou
     }
     if (counts->room_bytes > trace->options->max_array_bytes) {
         return refuse_size(trace, counts);
+    }
+    if (!is_scratch && is_device_address(self, start)) {
+        return refuse_device_address(trace, pointer);
     }
     if (trace->is_counting) {
         return DEVSYM_OK;
@@ -241,7 +267,7 @@ static devsym_status discover_any(devsym__discoverer *self, uint64_t field,
         self->has_views = true;
         return devsym__add_detail(trace, DEVSYM__NO_BLOCK, pointer, &counts);
     }
-    if (kind == DEVSYM__KIND_STRING) {
+    if (kind == DEVSYM__KIND_STRING && !is_device_address(self, pointer)) {
         devsym__set_string_length(&counts, strlen((const char *)pointer));
     }
     return add_target(self, pointer, &counts, extent, false);
@@ -279,6 +305,12 @@ static inline devsym_status discover_statement(devsym__discoverer *self, const d
 static int record(devsym__tracer *tracer, const devsym__site *site, const void *field,
                   const devsym__extent *extent) {
     devsym__discoverer *self = (devsym__discoverer *)tracer;
+    if (devsym__misses_context(site)) {
+        /* A description may test its context for NULL, so only a read through it is an error. */
+        self->findings->missed_context = site->text;
+        return self->trace.options->uses_signals &&
+               devsym__trap_open(&self->findings->trap) != DEVSYM_OK;
+    }
     return devsym__end_edge(&self->trace, discover_statement(self, site, (uint64_t)field, extent));
 }
 
@@ -300,6 +332,17 @@ static devsym_status start(devsym__trace *trace) {
                                         (unsigned)__builtin_ctzll(type->alignment), DEVSYM__ROOT_FLAGS});
 }
 
+static devsym_status trace_each(void *argument) {
+    devsym__discoverer *self = argument;
+    devsym__discovery *discovery = self->findings->discovery;
+    for (; self->number < discovery->count; self->number++) {
+        DEVSYM__TRY(devsym__trace_run(&self->trace, &discovery->roots[self->number]));
+        self->trace.earlier_edge_count += self->trace.graph.edges.count;
+        DEVSYM__TRY(devsym__graph_take(&self->trace.graph, &discovery->graphs[self->number]));
+    }
+    return DEVSYM_OK;
+}
+
 static devsym_status trace_roots(devsym__findings *findings) {
     devsym__discovery *discovery = findings->discovery;
     devsym__discoverer self = {.trace = {.options = discovery->options,
@@ -307,13 +350,16 @@ static devsym_status trace_roots(devsym__findings *findings) {
                                          .start = start,
                                          .refusal = DEVSYM_ERROR_DESCRIPTION},
                                .findings = findings};
-    devsym_status status = DEVSYM_OK;
-    for (; self.number < discovery->count && status == DEVSYM_OK; self.number++) {
-        status = devsym__trace_run(&self.trace, &discovery->roots[self.number]);
-        self.trace.earlier_edge_count += self.trace.graph.edges.count;
-        if (status == DEVSYM_OK) {
-            status = devsym__graph_take(&self.trace.graph, &discovery->graphs[self.number]);
-        }
+    /* Linux maps nothing below 64 KiB, and a context is seldom larger than this. */
+    findings->trap.watched = (devsym__range){0, DEVSYM__MIB};
+    devsym_status status = devsym__run_trapped(&findings->trap, trace_each, &self);
+    devsym__trap_close(&findings->trap);
+    if (status == DEVSYM__INTERRUPTED) {
+        status = devsym__blame(DEVSYM__FAIL(DEVSYM_ERROR_DESCRIPTION,
+                                            "a description reads DEVSYM_CONTEXT(%s), and has none; "
+                                            "give one with devsym_set_context or DEVSYM_WITH",
+                                            findings->missed_context),
+                               discovery->roots[self.number].name);
     }
     findings->has_views = self.has_views;
     for (size_t i = 0; self.chunks && i < DEVSYM__MAX_CHUNKS; i++) {

@@ -31,6 +31,9 @@ typedef struct {
     devsym__root_ranges roots; /* empty until a trace of several symbols follows a pointer */
     DEVSYM__VECTOR(devsym__stray) strays; /* in order of graph and edge */
     bool has_views;                       /* that are not NULL */
+    /* Opened once a description has got a NULL context, to catch a read through that. */
+    devsym__trap trap;
+    const char *_Atomic missed_context; /* the name of its type */
 } devsym__findings;
 
 typedef struct devsym__discoverer {
@@ -39,6 +42,8 @@ typedef struct devsym__discoverer {
     uint32_t number; /* of the root */
     devsym__holder previous_holder;
     bool has_views;
+    /* Numbers of pages that are known to be no device memory, each at its number modulo the size. */
+    uint32_t host_pages[128];
 
     /* A worker's discoverer records a chunk of the visits of `whole`. Its blocks are numbered from
      * `first_block` on, as if they were the next in that graph. Otherwise NULL and 0. */

@@ -104,6 +104,7 @@ typedef struct {
     bool has_views;           /* NULL ones too, which a kernel may set */
     bool has_inputs;          /* host memory that downloads leave alone */
     bool passes_context;      /* a statement has DEVSYM_WITH */
+    bool had_context;         /* the symbol had one */
     bool is_packed;           /* the tables follow this struct in its allocation */
     uint64_t struct_bytes;    /* block 0 without its flexible member */
     uint64_t max_field_bytes; /* of pointers, host-only fields and members that are inputs */
@@ -137,6 +138,9 @@ typedef struct {
     uint64_t max_edges;       /* in one call */
     uint64_t max_array_bytes; /* the device's memory */
     bool is_parallel;         /* descriptions may run on the workers */
+    bool uses_signals;        /* a trap may be opened */
+    /* Whether the host cannot read an address because it is the device's. May be NULL. */
+    bool (*is_device_address)(uint64_t address);
 } devsym__trace_options;
 
 /* Moves the tables of `built` into a new graph, and leaves it empty for reuse. */
@@ -160,6 +164,12 @@ devsym_status devsym__remove_blocks(devsym__graph *graph, const bool *is_kept,
 /* Programs that were built with an older header have no flags. */
 static inline uint64_t devsym__site_flags(const devsym__site *site) {
     return site->struct_bytes > offsetof(devsym__site, flags) ? site->flags : 0;
+}
+
+/* DEVSYM_CONTEXT calls the tracer with such a site when it is about to give NULL. That is no
+ * statement, and the site does not outlive the call. */
+static inline bool devsym__misses_context(const devsym__site *site) {
+    return site->kind == DEVSYM__KIND_NO_CONTEXT;
 }
 
 /* Whether the field is a pointer whose value differs between host and device. */

@@ -25,6 +25,22 @@ typedef struct {
     position positions[DEVSYM__MAX_CHUNKS + 1];
 } batch;
 
+typedef struct {
+    devsym__discoverer *part;
+    size_t begin, end;
+    devsym__trace *whole;
+} visits;
+
+static devsym_status describe_visits(void *argument) {
+    const visits *self = argument;
+    devsym__trace *trace = &self->part->trace, *whole = self->whole;
+    for (size_t i = self->begin; i < self->end && trace->status == DEVSYM_OK; i++) {
+        whole->graph.visits.items[i].first_edge = (uint32_t)trace->graph.edges.count;
+        devsym__describe_visit(trace, &whole->graph, i, devsym__context_of(&whole->visit_set, i));
+    }
+    return trace->status;
+}
+
 static void describe_chunk(void *argument, devsym__chunk chunk) {
     const batch *self = argument;
     devsym__trace *whole = &self->whole->trace;
@@ -42,11 +58,8 @@ static void describe_chunk(void *argument, devsym__chunk chunk) {
     part->has_views = false;
     /* The calling thread repeats a chunk that fails, and words the error. */
     devsym__hold_cause(true);
-    for (size_t i = self->first_visit + chunk.begin;
-         i < self->first_visit + chunk.end && trace->status == DEVSYM_OK; i++) {
-        whole->graph.visits.items[i].first_edge = (uint32_t)trace->graph.edges.count;
-        devsym__describe_visit(trace, &whole->graph, i, devsym__context_of(&whole->visit_set, i));
-    }
+    visits work = {part, self->first_visit + chunk.begin, self->first_visit + chunk.end, whole};
+    trace->status = devsym__run_trapped(&part->findings->trap, describe_visits, &work);
     devsym__hold_cause(false);
 }
 

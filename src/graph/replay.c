@@ -101,14 +101,14 @@ static inline __attribute__((always_inline)) int play(player *self, const devsym
                                                       uint64_t address,
                                                       const devsym__extent *extent, bool is_copy) {
     if (self->has_stopped || self->next == self->end) {
-        return self->has_stopped = true;
+        return self->has_stopped |= !devsym__misses_context(site);
     }
     const devsym__edge edge = *self->next;
     const devsym__statement *statement = &self->statements[edge.statement];
     __builtin_prefetch((const char *)self->next + PREFETCH_BYTES);
     if (statement->site != site || statement->options != extent->options ||
         address != address_of(self, edge.holder, is_copy) + edge.offset) {
-        return self->has_stopped = true;
+        return self->has_stopped = !devsym__misses_context(site);
     }
     if (!statement->is_plain || edge.has_detail || self->contexts) {
         return play_in_full(self, address, extent);
@@ -322,6 +322,9 @@ devsym_status devsym__run_replay(const devsym__replay *replay, uint32_t *differe
 static int play_first(devsym__tracer *tracer, const devsym__site *site, const void *field,
                       const devsym__extent *extent) {
     player *self = (player *)tracer;
+    if (devsym__misses_context(site)) {
+        return 0;
+    }
     const uint32_t edge = devsym__find_edge(self->graph, site, (uint64_t)field);
     if (edge == DEVSYM__NO_EDGE) {
         return self->has_stopped = true;

@@ -181,8 +181,9 @@ static devsym_status check_options(devsym__trace *trace, const devsym__extent *e
         DEVSYM__TRY(check_elements(trace, "capacity", extent->capacity));
         if (extent->count > extent->capacity) {
             return DEVSYM__REFUSE(trace,
-                                  "has a count of %" PRId64 ", above its capacity of %" PRId64,
-                                  extent->count, extent->capacity);
+                                  "has a count of %" PRId64 ", above its capacity of %" PRId64 "%s",
+                                  extent->count, extent->capacity,
+                                  trace->refusal == DEVSYM_ERROR_DEVICE_DATA ? DEVSYM__READ_AND_GROW : "");
         }
     }
     if (is_too_large(extent->first, statement->element_bytes)) {

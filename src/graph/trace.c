@@ -160,6 +160,7 @@ void devsym__trace_reset(devsym__trace *trace, const devsym__root *root) {
     graph->live_edge_count = UINT32_MAX;
     graph->block_flags = 0;
     graph->has_views = graph->has_inputs = graph->passes_context = false;
+    graph->had_context = root->context != NULL;
     graph->struct_bytes = root->type->size_bytes;
     graph->max_field_bytes = 0;
     if (trace->statement_table) {

@@ -68,6 +68,9 @@ void devsym__describe_visit(devsym__trace *trace, const devsym__graph *graph, si
      (status))
 #define DEVSYM__REFUSE(trace, ...) DEVSYM__FAIL_AT_LATEST(trace, (trace)->refusal, __VA_ARGS__)
 
+/* Ends the refusal of a count that a kernel decided. */
+#define DEVSYM__READ_AND_GROW "; read the count with devsym_read, grow the array and upload"
+
 /* ---- The steps of `record`, in order -------------------------------------------------------- */
 
 devsym_status devsym__pass_checkpoint(devsym__trace *trace, const devsym__site *site);

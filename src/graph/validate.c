@@ -285,7 +285,7 @@ static devsym_status refuse_count(devsym__validator *self, const devsym__counts 
     }
     return DEVSYM__REFUSE(trace,
                           "has %" PRId64 " elements on the device, past its extent of %" PRIu64
-                          "; a kernel may raise a count only within a DEVSYM_CAPACITY",
+                          "; a kernel may raise a count only within a DEVSYM_CAPACITY" DEVSYM__READ_AND_GROW,
                           counts->capacity, extent_bytes / statement->element_bytes);
 }
 
@@ -536,6 +536,9 @@ static inline devsym_status validate_statement(devsym__validator *self, const de
 static int record_statement(devsym__tracer *tracer, const devsym__site *site, const void *field,
                             const devsym__extent *extent) {
     devsym__validator *self = (devsym__validator *)tracer;
+    if (devsym__misses_context(site)) {
+        return 0;
+    }
     return devsym__end_edge(&self->trace, validate_statement(self, site, (uint64_t)field, extent));
 }
 

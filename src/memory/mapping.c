@@ -94,7 +94,7 @@ devsym_status devsym__note_shared_fields(devsym__pool *pool, const devsym__mappi
     return DEVSYM_OK;
 }
 
-void devsym__mapping_drop(devsym__pool *pool, devsym__mapping *mapping) {
+devsym__graph *devsym__mapping_dissolve(devsym__pool *pool, devsym__mapping *mapping) {
     if (mapping->places) {
         const devsym__placing placing = devsym__placing_of(mapping);
         devsym__unplace(pool, &placing);
@@ -109,8 +109,13 @@ void devsym__mapping_drop(devsym__pool *pool, devsym__mapping *mapping) {
     }
     pool->payload_count -= mapping->payload_count;
     pool->payload_bytes -= mapping->payload_bytes;
-    devsym__graph_destroy(mapping->graph);
+    devsym__graph *const graph = mapping->graph;
     devsym__recycle(mapping->places);
     devsym__recycle(mapping->records);
     *mapping = (devsym__mapping){0};
+    return graph;
+}
+
+void devsym__mapping_drop(devsym__pool *pool, devsym__mapping *mapping) {
+    devsym__graph_destroy(devsym__mapping_dissolve(pool, mapping));
 }

@@ -20,6 +20,7 @@ typedef struct {
     uint64_t upload;
     bool has_separate_copies; /* in that upload, of some host memory */
     bool may_lag;             /* a range transfer may have moved a count that the graph lacks */
+    bool is_known_writable;   /* all the host memory that downloads write was, when last examined */
     bool was_restored;        /* and has not been downloaded since */
 } devsym__mapping;
 
@@ -72,5 +73,8 @@ devsym_status devsym__note_shared_fields(devsym__pool *pool, const devsym__mappi
 
 /* Frees it all, so no queued work may still use the memory. Reads no user memory. */
 void devsym__mapping_drop(devsym__pool *pool, devsym__mapping *mapping);
+
+/* The same, but the graph is returned. */
+devsym__graph *devsym__mapping_dissolve(devsym__pool *pool, devsym__mapping *mapping);
 
 #endif

@@ -19,10 +19,6 @@ static uint64_t room_of(devsym__range hole) {
     return hole.size_bytes - devsym__min(hole.size_bytes, padding_bytes);
 }
 
-static bool is_shared(const devsym__slab *slab) {
-    return slab->size_bytes == SHARED_SLAB_BYTES && !slab->is_single_use;
-}
-
 /* Without memory for the entry the hole is forgotten, until the slab is empty. */
 static void insert_hole(devsym__slab *slab, size_t position, devsym__range hole) {
     devsym__hold_cause(true);
@@ -73,7 +69,7 @@ static bool carve(devsym__slab *slab, devsym__range space, uint64_t size_bytes, 
         return false;
     }
     slab->used_bytes += size_bytes;
-    if (is_shared(slab)) {
+    if (slab->is_shared) {
         add_hole(slab, (devsym__range){space.start, start - space.start});
         add_hole(slab, (devsym__range){end, space_end - end});
     }
@@ -84,7 +80,7 @@ static bool take_from(devsym__slab *slab, uint64_t size_bytes, uint64_t alignmen
                       uint64_t *start) {
     if (slab->used_bytes == 0) {
         *start = devsym__align(slab->start, alignment);
-        return (is_shared(slab) || 2 * (size_bytes + alignment) >= slab->size_bytes) &&
+        return (slab->is_shared || 2 * (size_bytes + alignment) >= slab->size_bytes) &&
                carve(slab, (devsym__range){slab->start, slab->size_bytes}, size_bytes, *start);
     }
     if (slab->largest_hole_bytes < size_bytes) {
@@ -106,16 +102,26 @@ static bool take_from(devsym__slab *slab, uint64_t size_bytes, uint64_t alignmen
     return false;
 }
 
+static devsym_status allocate(devsym__slabs *slabs, uint64_t size_bytes, uint64_t *start) {
+    if (slabs->max_bytes && slabs->reserved_bytes + size_bytes > slabs->max_bytes) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_NO_MEMORY, "the staging memory is at its limit");
+    }
+    return slabs->pinned_slab_bytes ? devsym__device_pin(slabs->device, size_bytes, (void **)start)
+                                    : devsym__device_allocate(slabs->device, size_bytes, start);
+}
+
 static devsym_status add_slab(devsym__slabs *slabs, uint64_t size_bytes, devsym__slab **added) {
     DEVSYM__TRY(DEVSYM__RESERVE(&slabs->slabs, 1));
     uint64_t start = 0;
-    devsym_status status = devsym__device_allocate(slabs->device, size_bytes, &start);
-    if (status == DEVSYM_ERROR_NO_MEMORY) {
+    devsym_status status = allocate(slabs, size_bytes, &start);
+    /* Pinned slabs are taken by asynchronous calls, which must not wait for memory to be freed. */
+    if (status == DEVSYM_ERROR_NO_MEMORY && !slabs->pinned_slab_bytes) {
         const uint64_t held_bytes = slabs->reserved_bytes;
         devsym__slabs_shrink(slabs, 0);
         if (slabs->reserved_bytes < held_bytes) {
-            status = devsym__device_allocate(slabs->device, size_bytes, &start);
+            status = allocate(slabs, size_bytes, &start);
         }
+        slabs->was_full |= status != DEVSYM_OK;
     }
     DEVSYM__TRY(status);
     const size_t position =
@@ -139,7 +145,15 @@ devsym_status devsym__slabs_take(devsym__slabs *slabs, uint64_t size_bytes, uint
     }
     const uint64_t slack_bytes = alignment > SLAB_ALIGNMENT ? alignment : 0;
     devsym__slab *slab = NULL;
-    DEVSYM__TRY(add_slab(slabs, devsym__align(size_bytes + slack_bytes, SHARED_SLAB_BYTES), &slab));
+    const uint64_t shared_bytes = slabs->pinned_slab_bytes ? slabs->pinned_slab_bytes : SHARED_SLAB_BYTES;
+    uint64_t slab_bytes = devsym__align(size_bytes + slack_bytes, shared_bytes);
+    /* A slab that may be kept as a spare has a size from a short list, so that an array that keeps
+     * growing finds it again and leaves few behind. */
+    if (slab_bytes < DEVSYM__MAX_ROUNDED_SLAB_BYTES && slabs->is_rounding) {
+        slab_bytes = devsym__align(slab_bytes, (uint64_t)1 << (61 - __builtin_clzll(slab_bytes)));
+    }
+    DEVSYM__TRY(add_slab(slabs, slab_bytes, &slab));
+    slab->is_shared = slab_bytes == shared_bytes;
     *start = devsym__align(slab->start, alignment);
     carve(slab, (devsym__range){slab->start, slab->size_bytes}, size_bytes, *start);
     return DEVSYM_OK;
@@ -183,13 +197,17 @@ void devsym__slabs_give(devsym__slabs *slabs, uint64_t start, uint64_t size_byte
         slab->holes.count = 0;
         slab->largest_hole_bytes = 0;
         slabs->may_have_empty = true;
-    } else if (is_shared(slab)) {
+    } else if (slab->is_shared) {
         add_hole(slab, (devsym__range){start, size_bytes});
     }
 }
 
 static void free_slab(devsym__slabs *slabs, const devsym__slab *slab) {
-    devsym__device_free(slabs->device, slab->start);
+    if (slabs->pinned_slab_bytes) {
+        devsym__device_unpin(slabs->device, (void *)slab->start);
+    } else {
+        devsym__device_free(slabs->device, slab->start);
+    }
     slabs->reserved_bytes -= slab->size_bytes;
     free(slab->holes.items);
 }

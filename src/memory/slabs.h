@@ -12,6 +12,7 @@ typedef struct {
     devsym__ranges holes;        /* sorted; empty in a slab that is not shared */
     uint64_t largest_hole_bytes; /* an upper bound */
     size_t next_hole;            /* searches go on from the last one that fitted */
+    bool is_shared;              /* of the smallest size, and takes any request that fits */
     bool is_closed;              /* being emptied by a trim: takes no new requests */
     bool is_single_use;          /* takes no second request, and is never kept as a spare */
 } devsym__slab;
@@ -21,6 +22,12 @@ typedef struct {
     DEVSYM__VECTOR(devsym__slab) slabs; /* sorted by address */
     size_t recent;                      /* the slab that the last lookup found */
     uint64_t reserved_bytes;
+    /* If not 0, the slabs are pinned host memory instead, and those that are shared have this size.
+     */
+    uint64_t pinned_slab_bytes;
+    uint64_t max_bytes; /* to reserve; 0 for no limit */
+    bool is_rounding;   /* set once asynchronous calls are made, which free no slab */
+    bool was_full;      /* set when the device refuses an allocation */
     /* Set before taking very many slabs alone, which would cost quadratic time to keep in order.
      * Nothing else may then be done before devsym__slabs_sort. */
     bool is_unsorted;

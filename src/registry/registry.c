@@ -75,7 +75,7 @@ static void publish_stats(devsym_registry *registry) {
     PUBLISH(SYMBOLS, HASH_COUNT(registry->names));
     PUBLISH(UPLOADED_BYTES, engine->device.uploaded_bytes);
     PUBLISH(DOWNLOADED_BYTES, engine->device.downloaded_bytes);
-    PUBLISH(STAGING_BYTES, engine->transport.staging.pinned_bytes);
+    PUBLISH(STAGING_BYTES, devsym__staging_bytes(&engine->transport.staging));
     PUBLISH(THREADS, devsym__workers_started(engine->workers));
     PUBLISH(BACKEND, engine->device.backend->id);
 #undef PUBLISH

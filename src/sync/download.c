@@ -194,6 +194,7 @@ static devsym_status bring_back(download *self) {
     devsym__reading *reading = &self->reading;
     DEVSYM__TRY(check_lagging_hosts(self));
     DEVSYM__TRY(devsym__read_device(reading));
+    DEVSYM__TRY(reading->engine->inspect_download ? reading->engine->inspect_download(reading) : DEVSYM_OK);
     if (!reading->has_changed) {
         DEVSYM__TRY(write_host(reading, &reading->plan->list));
         settle(reading);

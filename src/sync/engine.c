@@ -1,12 +1,15 @@
 /* Starts and stops an engine, and orders the calls on a symbol. */
 #include "sync/engine.h"
 
+static bool is_cuda_address(uint64_t address) {
+    return devsym__cuda_backend.classify(address).kind == DEVSYM__MEMORY_DEVICE;
+}
+
 devsym_status devsym__engine_start(devsym__engine *engine, const devsym_options *options) {
     engine->workers = devsym__workers_create(options->max_threads);
     engine->pool.slabs.device = engine->transport.device = &engine->device;
     engine->pool.workers = engine->transport.workers = engine->workers;
     engine->transport.slabs = &engine->pool.slabs;
-    engine->uses_signals = !(options->flags & DEVSYM_FLAG_NO_SIGNALS);
     /* Each edge may add a block, and the largest block number means none. */
     const uint64_t max_edges =
         options->max_pointers ? devsym__min(options->max_pointers, DEVSYM__NO_BLOCK - 1)
@@ -14,7 +17,8 @@ devsym_status devsym__engine_start(devsym__engine *engine, const devsym_options 
     engine->tracing = (devsym__trace_options){
         engine->workers, max_edges,
         devsym__min(engine->device.backend->total_bytes(), DEVSYM__MAX_ARRAY_BYTES - 1),
-        options->flags & DEVSYM_FLAG_PARALLEL_DESCRIPTIONS};
+        options->flags & DEVSYM_FLAG_PARALLEL_DESCRIPTIONS, !(options->flags & DEVSYM_FLAG_NO_SIGNALS),
+ engine->device.backend->id == DEVSYM_BACKEND_CUDA ? is_cuda_address : NULL};
     return engine->workers ? devsym__transport_start(&engine->transport, options)
                            : DEVSYM_ERROR_NO_MEMORY;
 }

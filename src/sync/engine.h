@@ -5,14 +5,17 @@
 #include "sync/symbol.h"
 #include "transport/pending.h"
 
+struct devsym__reading;
+
 typedef struct {
     devsym__device device;
     devsym__pool pool;
     devsym__transport transport;
     devsym__workers *workers;
     devsym__trace_options tracing;
-    bool uses_signals; /* else every host mirror is fetched whole */
     uint64_t last_upload_bytes;
+    /* DEVSYM_CHECK's look at a download that is about to be written. May be NULL. */
+    devsym_status (*inspect_download)(struct devsym__reading *);
 } devsym__engine;
 
 /* The device must be open and entered, and the rest zero. Stop it whatever the result. That leaves

@@ -168,7 +168,8 @@ devsym_status devsym__mirror_open(devsym__mirror *mirror) {
     devsym__layout *layout = mirror->layout;
     const uint64_t eager_bytes = devsym__total_bytes(mirror->eager);
     const bool is_whole =
-        mirror->memory || !mirror->engine->uses_signals ||
+        mirror->memory || !mirror->engine->tracing.uses_signals ||
+ (mirror->has_host && mirror->engine->inspect_download) ||
         (mirror->is_mostly_wanted && layout->size_bytes <= devsym__tunable.max_whole_mirror_bytes) ||
         layout->size_bytes <=
             eager_bytes + devsym__max(devsym__tunable.max_bridged_gap_bytes, eager_bytes / 8);

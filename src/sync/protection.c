@@ -1,8 +1,6 @@
 /* Asks about a few pages one by one, and reads the memory map for many. */
 #include "sync/protection.h"
 
-#include "base/address_space.h"
-
 typedef struct {
     const devsym__space *spaces;
     size_t count;

@@ -3,6 +3,7 @@
 #ifndef DEVSYM_SYNC_PROTECTION_H
 #define DEVSYM_SYNC_PROTECTION_H
 
+#include "base/address_space.h"
 #include "base/index.h"
 #include "graph/locator.h"
 

@@ -18,7 +18,7 @@ typedef struct {
     devsym__block_id first, second;
 } devsym__exchange;
 
-typedef struct {
+typedef struct devsym__reading {
     /* Set by the caller; the rest starts as zero. */
     devsym__engine *engine;
     devsym__symbols symbols;

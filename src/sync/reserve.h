@@ -21,6 +21,8 @@ typedef struct {
     devsym__mapping *storage;
     devsym__mappings mappings; /* the same, as pointers */
 
+    bool has_places; /* else the mappings' places are uninitialised */
+
     devsym__aliases reused; /* new blocks, each with the old one whose memory it takes over */
     devsym__scratch_owners scratch_owners;
     /* To run before the data is sent, in this order, as batches with the base 0. They zero fresh

@@ -26,6 +26,18 @@ devsym__batch devsym__device_batch(const devsym__segments *segments, uint64_t ba
                            .way = way};
 }
 
+uint64_t devsym__pack_segments(devsym__segments *segments, const devsym__ranges *windows) {
+    uint64_t end = 0;
+    for (size_t i = 0, next = 0; i < windows->count; i++) {
+        const devsym__range window = windows->items[i];
+        const uint64_t shift = devsym__pack_window(window, &end) - window.start;
+        while (next < segments->count && segments->items[next].offset < devsym__end_of(window)) {
+            segments->items[next++].offset += shift;
+        }
+    }
+    return end;
+}
+
 /* The part of segment `index` that is in the window. It may be empty. */
 static inline devsym__move move_of(const devsym__batch *batch, size_t index) {
     const devsym__segment *segment = &batch->segments[index];

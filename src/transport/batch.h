@@ -27,6 +27,16 @@ devsym__batch devsym__batch_of(const devsym__segments *segments, uint64_t start,
 devsym__batch devsym__device_batch(const devsym__segments *segments, uint64_t base,
                                    devsym__way way);
 
+/* Where a window starts if windows are put end to end, each in its old phase. Advances `*end`. */
+static inline uint64_t devsym__pack_window(devsym__range window, uint64_t *end) {
+    const uint64_t start = devsym__align_like(*end, window.start, 256);
+    *end = start + window.size_bytes;
+    return start;
+}
+
+/* Moves sorted segments that each lie in a window along with it. Returns the size of them all. */
+uint64_t devsym__pack_segments(devsym__segments *segments, const devsym__ranges *windows);
+
 /* How many moves the batch needs a table for. Often 0. */
 size_t devsym__table_size(const devsym__transport *transport, const devsym__batch *batch);
 void devsym__write_table(const devsym__batch *batch, devsym__move *table, size_t table_size);

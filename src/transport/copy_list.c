@@ -32,13 +32,32 @@ static devsym_status find_large_entries(devsym__copy_list *list, devsym__range w
     return DEVSYM_OK;
 }
 
+devsym_status devsym__clip_entries(const devsym__entries *entries, const devsym__ranges *offsets,
+                                   devsym__entries *clipped) {
+    for (size_t i = 0; i < entries->count; i++) {
+        const devsym__entry entry = entries->items[i];
+        const uint64_t entry_end = entry.offset + entry.size_bytes;
+        for (size_t j = DEVSYM__FLOOR(offsets, entry.offset);
+             j < offsets->count && offsets->items[j].start < entry_end; j++) {
+            const uint64_t start = devsym__max(offsets->items[j].start, entry.offset);
+            const uint64_t end = devsym__min(devsym__end_of(offsets->items[j]), entry_end);
+            DEVSYM__TRY(start < end ? DEVSYM__PUSH(clipped, (devsym__entry){start, entry.host + (start - entry.offset), end - start}) : DEVSYM_OK);
+        }
+    }
+    return DEVSYM_OK;
+}
+
 devsym_status devsym__copy_list_seal(devsym__copy_list *list) {
     const bool has_windows = list->windows.count > 0;
-    for (size_t i = 0; !has_windows && i < list->entries.count; i++) {
-        const devsym__entry entry = list->entries.items[i];
-        DEVSYM__TRY(devsym__append_range(&list->windows,
-                                         (devsym__range){entry.offset, entry.size_bytes},
-                                         devsym__tunable.max_bridged_gap_bytes));
+    const devsym__entry *entries = list->entries.items;
+    const devsym__run *runs = list->runs.items;
+    for (size_t i = 0, j = 0; !has_windows && i + j < list->entries.count + list->runs.count;) {
+        const bool is_entry =
+            j == list->runs.count || (i < list->entries.count && entries[i].offset < runs[j].offset);
+        const devsym__range range = is_entry ? (devsym__range){entries[i].offset, entries[i].size_bytes}
+                                             : (devsym__range){runs[j].offset, runs[j].size_bytes};
+        ++*(is_entry ? &i : &j);
+        DEVSYM__TRY(devsym__append_range(&list->windows, range, devsym__tunable.max_bridged_gap_bytes));
     }
     list->size_bytes = devsym__total_bytes(&list->windows);
     const uint64_t min_bytes =
@@ -163,15 +182,15 @@ static devsym_status handle_chunk(void *argument, char *bytes, uint64_t start, u
     return DEVSYM_OK;
 }
 
-static bool is_pinned(const devsym__transport *transport, const devsym__copy_list *list,
+static bool is_pinned(const devsym__transport *transport, devsym__way way, const devsym__copy_list *list,
                       size_t large) {
     const devsym__entry *entry = &list->entries.items[list->large_entries.items[large]];
-    return transport->device->backend->is_pinned(entry->host, entry->size_bytes);
+    return transport->device->backend->is_pinned(entry->host, entry->size_bytes, way == DEVSYM__DOWN);
 }
 
-bool devsym__has_pinned_entry(const devsym__transport *transport, const devsym__copy_list *list) {
+bool devsym__has_pinned_entry(const devsym__transport *transport, devsym__way way, const devsym__copy_list *list) {
     for (size_t i = 0; i < list->large_entries.count; i++) {
-        if (is_pinned(transport, list, i)) {
+        if (is_pinned(transport, way, list, i)) {
             return true;
         }
     }
@@ -185,7 +204,7 @@ static devsym_status copy_mixed(transfer self, devsym__route route, const devsym
     devsym__copy_list rest = *self.list;
     for (size_t i = 0; i < rest.large_entries.count; i++) {
         const devsym__entry entry = rest.entries.items[rest.large_entries.items[i]];
-        if (is_pinned(self.transport, &rest, i)) {
+        if (is_pinned(self.transport, self.way, &rest, i)) {
             DEVSYM__TRY(devsym__add_range(pinned, entry.offset, entry.size_bytes));
         }
     }
@@ -208,7 +227,7 @@ devsym_status devsym__copy_windows(devsym__transport *transport, devsym__way way
                                    devsym__route route, const devsym__copy_list *list,
                                    const devsym__ranges *windows) {
     transfer self = {transport, way, list};
-    if (!devsym__has_pinned_entry(transport, list)) {
+    if (!devsym__has_pinned_entry(transport, way, list)) {
         devsym__wake_for(transport, list->size_bytes);
         return devsym__pipe(transport, way, route, windows, handle_chunk, &self);
     }

@@ -10,6 +10,8 @@ typedef struct {
     uint64_t offset, host, size_bytes;
 } devsym__entry;
 
+typedef DEVSYM__VECTOR(devsym__entry) devsym__entries;
+
 /* A part of an image whose entries are too many to list. Its owner works them out while copying. */
 typedef struct {
     uint64_t offset, size_bytes;
@@ -24,9 +26,9 @@ typedef struct {
     bool is_uncached; /* the transfer is so large that stores should pass the cache */
 } devsym__task;
 
-/* Everything is sorted by offset. The entries and the runs are disjoint. All zeros is empty. */
+/* Everything is sorted by offset. No byte is copied by two entries or runs. All zeros is empty. */
 typedef struct {
-    DEVSYM__VECTOR(devsym__entry) entries;
+    devsym__entries entries;
     DEVSYM__VECTOR(devsym__run) runs;
     void (*copy_run)(const devsym__run *, const devsym__task *);
     devsym__ranges zeros;   /* uploads only */
@@ -37,7 +39,11 @@ typedef struct {
     uint64_t size_bytes; /* of the windows */
 } devsym__copy_list;
 
-/* Works out the last two members and, unless the caller has given windows, those of the entries. */
+/* Appends the parts of sorted entries that lie in a joined set of offsets. */
+devsym_status devsym__clip_entries(const devsym__entries *entries, const devsym__ranges *offsets,
+                                   devsym__entries *clipped);
+
+/* Works out the last two members and, unless the caller has given them, the windows. */
 devsym_status devsym__copy_list_seal(devsym__copy_list *list);
 void devsym__copy_list_destroy(devsym__copy_list *list);
 
@@ -47,7 +53,7 @@ void devsym__wake_for(devsym__transport *transport, uint64_t size_bytes);
 /* The same ahead of time, on a guess: it starts no thread. */
 void devsym__wake_early(devsym__transport *transport, uint64_t size_bytes);
 
-bool devsym__has_pinned_entry(const devsym__transport *transport, const devsym__copy_list *list);
+bool devsym__has_pinned_entry(const devsym__transport *transport, devsym__way way, const devsym__copy_list *list);
 
 /* Copies between the host and the image's bytes from `start` to `end`, which are at `bytes`. */
 void devsym__copy_chunk(devsym__transport *transport, devsym__way way,

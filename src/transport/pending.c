@@ -26,6 +26,7 @@ devsym_status devsym__pending_create(devsym__transport *transport, size_t size_b
     }
     pending->stream = plain_handle(stream);
     pending->thread = pthread_self();
+    transport->slabs->is_rounding = true;
     pending->ticket = ++transport->last_ticket;
     // NOLINTNEXTLINE(clang-analyzer-*)
     HASH_ADD(hh, transport->by_ticket, ticket, sizeof pending->ticket, pending);
@@ -42,30 +43,65 @@ devsym_status devsym__pending_create(devsym__transport *transport, size_t size_b
     return DEVSYM_OK;
 }
 
+static void give_back(devsym__slabs *slabs, devsym__ranges *taken) {
+    for (size_t i = 0; i < taken->count; i++) {
+        devsym__slabs_give(slabs, taken->items[i].start, taken->items[i].size_bytes);
+    }
+    free(taken->items);
+}
+
 void devsym__pending_destroy(devsym__transport *transport, devsym__pending *pending) {
     HASH_DEL(transport->by_ticket, pending); // NOLINT(clang-analyzer-*)
     if (pending->dispose) {
         pending->dispose(pending);
     }
-    for (size_t i = 0; i < pending->buffers.count; i++) {
-        devsym__slabs_give(transport->slabs, pending->buffers.items[i].start,
-                           pending->buffers.items[i].size_bytes);
-    }
+    give_back(transport->slabs, &pending->buffers);
+    give_back(&transport->staging.queued, &pending->pinned);
     devsym__device_give_event(transport->device, pending->done);
-    free(pending->buffers.items);
     free(pending);
 }
 
-devsym_status devsym__pending_buffer(devsym__transport *transport, devsym__pending *pending,
-                                     uint64_t size_bytes, uint64_t *address) {
+static devsym_status take(devsym__slabs *slabs, devsym__ranges *taken, uint64_t size_bytes,
+                          uint64_t *address) {
     enum {
         ALIGNMENT = 256
     };
     size_bytes = devsym__align(size_bytes + 1, ALIGNMENT);
-    DEVSYM__TRY(DEVSYM__RESERVE(&pending->buffers, 1));
-    DEVSYM__TRY(devsym__slabs_take(transport->slabs, size_bytes, ALIGNMENT, address));
-    pending->buffers.items[pending->buffers.count++] = (devsym__range){*address, size_bytes};
+    DEVSYM__TRY(DEVSYM__RESERVE(taken, 1));
+    DEVSYM__TRY(devsym__slabs_take(slabs, size_bytes, ALIGNMENT, address));
+    taken->items[taken->count++] = (devsym__range){*address, size_bytes};
     return DEVSYM_OK;
+}
+
+devsym_status devsym__pending_buffer(devsym__transport *transport, devsym__pending *pending,
+                                     uint64_t size_bytes, uint64_t *address) {
+    return take(transport->slabs, &pending->buffers, size_bytes, address);
+}
+
+uint64_t devsym__pending_pinned(devsym__transport *transport, devsym__pending *pending,
+                                uint64_t size_bytes) {
+    devsym__staging *staging = &transport->staging;
+    uint64_t address = 0;
+    staging->queued.max_bytes = staging->cap_bytes - staging->pinned_bytes;
+    devsym__hold_cause(true);
+    const devsym_status status = take(&staging->queued, &pending->pinned, size_bytes, &address);
+    devsym__hold_cause(false);
+    return status == DEVSYM_OK ? address : 0;
+}
+
+devsym_status devsym__pending_copy(devsym__transport *transport, devsym__pending *pending,
+                                   void *bytes, uint64_t size_bytes, uint64_t *address) {
+    *address = devsym__pending_pinned(transport, pending, size_bytes);
+    if (*address) {
+        memcpy((void *)*address, bytes, size_bytes);
+        return DEVSYM_OK;
+    }
+    DEVSYM__TRY(devsym__pending_buffer(transport, pending, size_bytes, address));
+    devsym__segment segment = {0, *address, size_bytes, NULL};
+    const devsym__ranges windows = devsym__one_range(&(devsym__range){0, size_bytes});
+    devsym__route route = {&(devsym__segments){&segment, 1, 1}, NULL};
+    DEVSYM__TRY(devsym__side_stream(transport, &route.stream));
+    return devsym__pipe_image(transport, DEVSYM__UP, route, &windows, bytes);
 }
 
 devsym_status devsym__pending_prepare(devsym__transport *transport, devsym__pending *pending,
@@ -74,20 +110,14 @@ devsym_status devsym__pending_prepare(devsym__transport *transport, devsym__pend
     if (table_size == 0) {
         return DEVSYM_OK;
     }
-    devsym__range whole = {0, table_size * sizeof(devsym__move)};
-    devsym__segment segment = {.size_bytes = whole.size_bytes};
-    const devsym__ranges windows = devsym__one_range(&whole);
-    devsym__route route = {&(devsym__segments){&segment, 1, 1}, NULL};
-    DEVSYM__TRY(devsym__side_stream(transport, &route.stream));
-    DEVSYM__TRY(devsym__pending_buffer(transport, pending, whole.size_bytes, &segment.device));
     devsym__move *table = devsym__allocate(table_size, sizeof *table);
     if (!table) {
         return DEVSYM_ERROR_NO_MEMORY;
     }
     devsym__write_table(batch, table, table_size);
-    const devsym_status status = devsym__pipe_image(transport, DEVSYM__UP, route, &windows, table);
-    free(table);
-    batch->table = segment.device;
+    const devsym_status status =
+        devsym__pending_copy(transport, pending, table, table_size * sizeof *table, &batch->table);
+    devsym__discard(table);
     return status;
 }
 

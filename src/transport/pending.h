@@ -23,7 +23,7 @@ struct devsym__pending {
     pthread_t thread; /* tells per-thread streams apart, which all have one handle */
     uint64_t ticket;  /* counts up from 1 */
     devsym__event done;
-    devsym__ranges buffers;
+    devsym__ranges buffers, pinned; /* from the slabs of each kind */
     devsym__pending *prev, *next;
     UT_hash_handle hh;
 };
@@ -36,6 +36,14 @@ void devsym__pending_destroy(devsym__transport *transport, devsym__pending *pend
 /* Device memory that lasts as long as the record. */
 devsym_status devsym__pending_buffer(devsym__transport *transport, devsym__pending *pending,
                                      uint64_t size_bytes, uint64_t *address);
+
+/* The same in pinned host memory. Returns 0 if the limit on staging leaves no room. */
+uint64_t devsym__pending_pinned(devsym__transport *transport, devsym__pending *pending,
+                                uint64_t size_bytes);
+
+/* A copy of host bytes in either of those, for kernels to read and write. */
+devsym_status devsym__pending_copy(devsym__transport *transport, devsym__pending *pending,
+                                   void *bytes, uint64_t size_bytes, uint64_t *address);
 
 /* Lets the batch be issued in the user's stream without holding on to staging. */
 devsym_status devsym__pending_prepare(devsym__transport *transport, devsym__pending *pending,

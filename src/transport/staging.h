@@ -6,6 +6,7 @@
 #include "backend/device.h"
 #include "base/index.h"
 #include "kernels/move.h"
+#include "memory/slabs.h"
 
 #define DEVSYM__MIN_STAGING_BYTES (256 * DEVSYM__KIB)
 #define DEVSYM__DEFAULT_STAGING_BYTES (128 * DEVSYM__MIB)
@@ -20,7 +21,14 @@ typedef struct {
     /* The first holds the table and the last the buffer. Unpinning may wait for running kernels, so
      * the outgrown ones in between stay until a call that waits anyway. */
     devsym__index blocks; /* address -> size */
+    /* Holds the bytes of asynchronous calls until their streams get there. It counts towards the
+     * cap, but not in `pinned_bytes`. */
+    devsym__slabs queued;
 } devsym__staging;
+
+static inline uint64_t devsym__staging_bytes(const devsym__staging *staging) {
+    return staging->pinned_bytes + staging->queued.reserved_bytes;
+}
 
 devsym_status devsym__staging_open(devsym__staging *staging, devsym__device *device,
                                    uint64_t cap_bytes);

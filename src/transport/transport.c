@@ -17,6 +17,11 @@ devsym_status devsym__transport_start(devsym__transport *transport, const devsym
                                                        : DEVSYM__DEFAULT_STAGING_BYTES);
 }
 
+devsym_status devsym__transport_prepare(devsym__transport *transport) {
+    (void)transport;
+    return DEVSYM_OK;
+}
+
 void devsym__transport_stop(devsym__transport *transport) {
     if (transport->side_stream && !transport->device->is_lost) {
         transport->device->backend->destroy_stream(transport->side_stream);

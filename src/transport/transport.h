@@ -43,6 +43,7 @@ typedef struct {
 /* The borrowed members must be set and the rest zero, with the device entered. Stop it whatever the
  * result. */
 devsym_status devsym__transport_start(devsym__transport *transport, const devsym_options *options);
+devsym_status devsym__transport_prepare(devsym__transport *transport);
 void devsym__transport_stop(devsym__transport *transport);
 
 /* Blocks until `stream`, the only one that uses staging, is done, and so frees staging. */
