@@ -288,18 +288,61 @@ static devsym_status check_inputs(binder *self, bool *fits) {
     return DEVSYM_OK;
 }
 
-/* Whether a save or a copy would accept the bound mappings. */
-static devsym_status check_bound(binder *self, bool *fits) {
-    if (devsym__has_same_edges(&self->match)) {
-        return DEVSYM_OK;
+/* Lists the uploaded contents of the inputs that hold no field. */
+static devsym_status list_old_inputs(const binder *self, devsym__substitutes *inputs, bool *fits) {
+    const devsym__census *old = &self->match.old;
+    for (uint32_t i = 0; i < old->count; i++) {
+        const devsym__block_id id = old->originals[i];
+        const devsym__graph *graph = old->mappings.items[id.graph]->graph;
+        if (!is_original(self, i) || !devsym__is_input(devsym__block_at(graph, id.block))) {
+            continue;
+        }
+        *fits &= !self->restorer->symbols.items[id.graph]->is_stale;
+        if (devsym__seek_field(graph, 0, id.block, 0) ==
+            devsym__seek_field(graph, 0, id.block + 1, 0)) {
+            DEVSYM__TRY(DEVSYM__PUSH(
+                inputs, (devsym__substitute){id, devsym__numbered_place(old, i)->device}));
+        }
     }
+    return DEVSYM_OK;
+}
+
+static bool has_saved_counts(const binder *self, const devsym__validation *validation) {
+    for (size_t i = 0; i < self->count; i++) {
+        const devsym__graph *saved = self->match.saved.mappings.items[i]->graph;
+        const devsym__graph *graph = validation->subjects[i].graph;
+        if (graph->live_edge_count != saved->live_edge_count) {
+            return false;
+        }
+        for (size_t j = 0; j < graph->live_edge_count; j++) {
+            const devsym__field field = devsym__field_at(graph, j);
+            if (field.statement->kind != DEVSYM__KIND_STRING &&
+                field.used_bytes != devsym__field_at(saved, j).used_bytes) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+/* Whether a download would accept the bound mappings. Where it would move arrays of different
+ * sizes, their counts must move too, so descriptions run on what the host would then hold: the
+ * snapshot with the host's own inputs. */
+static devsym_status check_bound(binder *self, bool *fits) {
     devsym__validation validation = {
         .kind = DEVSYM__CHECK_DEVICE, .is_read_only = true, .needs_scratch = true};
-    const devsym_status status = devsym__validate_loaded(
-        self->restorer, (devsym__mappings){self->lists + self->count, self->count}, &validation);
+    devsym__substitutes inputs = {0};
+    devsym_status status =
+        self->match.changes_sizes ? list_old_inputs(self, &inputs, fits) : DEVSYM_OK;
+    if (status == DEVSYM_OK && *fits) {
+        status = devsym__validate_loaded(self->restorer,
+                                         (devsym__mappings){self->lists + self->count, self->count},
+                                         &inputs, &validation);
+        *fits = status == DEVSYM_OK && (inputs.count == 0 || has_saved_counts(self, &validation));
+    }
     devsym__end_validation(&validation);
-    *fits = status != DEVSYM_ERROR_DEVICE_DATA && status != DEVSYM_ERROR_SHAPE;
-    if (*fits) {
+    free(inputs.items);
+    if (*fits || status == DEVSYM_ERROR_NO_MEMORY || status == DEVSYM_ERROR_DEVICE) {
         return status;
     }
     return relocate(self, loaded_address);
@@ -335,7 +378,7 @@ static devsym_status try_rule(binder *self, devsym__match_rule rule, bool *fits)
     DEVSYM__TRY(share_blocks(self));
     DEVSYM__TRY(fill_fresh_memory(self));
     DEVSYM__TRY(relocate(self, bound_address));
-    DEVSYM__TRY(check_bound(self, fits));
+    DEVSYM__TRY(devsym__has_same_edges(&self->match) ? DEVSYM_OK : check_bound(self, fits));
     for (uint32_t i = 0; i < self->count && *fits; i++) {
         DEVSYM__TRY(keep_foreign_pointers(self, i));
     }

@@ -231,6 +231,9 @@ static devsym_status match_target(matcher *self, uint32_t symbol, const devsym__
         *is_found = match->old_of[saved] == old;
         return DEVSYM_OK;
     }
+    match->changes_sizes |=
+        old == DEVSYM__NO_NUMBER || devsym__numbered_block(&match->old, old)->size_bytes !=
+                                        devsym__numbered_block(&match->saved, saved)->size_bytes;
     if (!may_stay(self, saved, old, must_stay)) {
         const uint64_t identity = identity_in(match->saved_identities, saved);
         *is_found = !must_stay && (identity || self->rule != DEVSYM__MATCH_BY_FIELD) &&
@@ -276,6 +279,7 @@ devsym_status devsym__find_match(devsym__match *match, devsym__match_rule rule, 
         match->saved_of[match->old.firsts[i]] = match->saved.firsts[i];
     }
     matcher self = {.match = match, .rule = rule};
+    match->changes_sizes = false;
     *is_found = true;
     devsym_status status = match_targets(&self, false, is_found);
     status = status == DEVSYM_OK ? match_targets(&self, true, is_found) : status;

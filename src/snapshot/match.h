@@ -18,6 +18,7 @@ typedef struct {
     /* From devsym__identify_inputs. An input with an identity gets only a payload with the same. */
     uint64_t *saved_identities, *old_identities;
     uint32_t *old_of, *saved_of; /* census number -> the other's, or DEVSYM__NO_NUMBER */
+    bool changes_sizes; /* a field gets a payload of another size than the one that it had */
 
     /* Old census number -> a block for it, which is `indexed_symbol`'s if that has one. */
     devsym__block_id *old_blocks;
@@ -30,7 +31,8 @@ devsym_status devsym__start_match(devsym__match *match, devsym__mappings saved,
                                   devsym__mappings old, devsym__transport *transport);
 void devsym__match_destroy(devsym__match *match);
 
-/* Fills `old_of` and `saved_of` anew. No saved struct may be larger than the old one. */
+/* Fills `old_of`, `saved_of` and `changes_sizes` anew. No saved struct may be larger than the old
+ * one. */
 devsym_status devsym__find_match(devsym__match *match, devsym__match_rule rule, bool *is_found);
 
 /* Whether the snapshot has the old graphs' edges and no others, with no count raised. */

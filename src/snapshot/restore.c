@@ -68,33 +68,51 @@ static devsym_status choose(devsym__restorer *self, const devsym_registry *regis
 
 /* ---- Validating ----------------------------------------------------------------------------- */
 
-/* The layout's segments, with the stand-ins in place of the structs. */
-static devsym_status route_through_stand_ins(const devsym__restorer *self,
-                                             const devsym__layout *layout,
-                                             devsym__segments *segments) {
-    devsym__range rest = {0, 0};
-    for (size_t i = 0; i < self->symbols.count; i++) {
-        const devsym__segment root = {layout->spaces[i].offsets[0], self->chosen.items[i].stand_in,
-                                      devsym__block_at(layout->spaces[i].graph, 0)->size_bytes,
-                                      NULL};
-        DEVSYM__TRY(DEVSYM__PUSH(segments, root));
-        rest.start = root.offset + root.size_bytes;
+static devsym_status route_block(const devsym__layout *layout, devsym__substitute substitute,
+                                 devsym__ranges *routed, devsym__segments *segments) {
+    const devsym__space *space = &layout->spaces[substitute.id.graph];
+    const devsym__segment segment = {
+        space->offsets[substitute.id.block], substitute.device,
+        devsym__block_at(space->graph, substitute.id.block)->size_bytes, NULL};
+    DEVSYM__TRY(DEVSYM__PUSH(segments, segment));
+    return devsym__add_range(routed, segment.offset, segment.size_bytes);
+}
+
+/* The layout's segments, with the stand-ins and the substitutes in place of their blocks. The
+ * caller frees both sets. */
+static devsym_status route(const devsym__restorer *self, const devsym__layout *layout,
+                           const devsym__substitutes *substitutes, devsym__ranges *routed,
+                           devsym__ranges *rest, devsym__segments *segments) {
+    for (uint32_t i = 0; i < self->symbols.count; i++) {
+        const devsym__substitute root = {{i, 0}, self->chosen.items[i].stand_in};
+        DEVSYM__TRY(route_block(layout, root, routed, segments));
     }
-    rest.size_bytes = layout->size_bytes - rest.start;
-    const devsym__ranges windows = devsym__one_range(&rest);
-    return devsym__clip_segments(&layout->segments, &windows, segments);
+    for (size_t i = 0; i < substitutes->count; i++) {
+        DEVSYM__TRY(route_block(layout, substitutes->items[i], routed, segments));
+    }
+    DEVSYM__TRY(devsym__join_ranges(routed, 0));
+    const devsym__ranges image = devsym__one_range(&(devsym__range){0, layout->size_bytes});
+    DEVSYM__TRY(devsym__difference(&image, routed, rest));
+    DEVSYM__TRY(devsym__clip_segments(&layout->segments, rest, segments));
+    return DEVSYM__SORT(segments);
 }
 
 static devsym_status open_mirror(const devsym__restorer *self, devsym__mirror *mirror,
+                                 const devsym__substitutes *substitutes,
                                  devsym__segments *segments) {
     DEVSYM__TRY(devsym__lay_out(mirror->layout, self->engine, mirror->mappings));
     DEVSYM__TRY(devsym__index_layout(mirror->layout, self->engine, mirror->mappings));
-    DEVSYM__TRY(route_through_stand_ins(self, mirror->layout, segments));
+    devsym__ranges routed = {0}, rest = {0};
+    const devsym_status status = route(self, mirror->layout, substitutes, &routed, &rest, segments);
+    free(routed.items);
+    free(rest.items);
+    DEVSYM__TRY(status);
     DEVSYM__TRY(devsym__choose_eager(mirror->layout, mirror->mappings, mirror->eager));
     return devsym__mirror_open(mirror);
 }
 
 devsym_status devsym__validate_loaded(const devsym__restorer *self, devsym__mappings mappings,
+                                      const devsym__substitutes *substitutes,
                                       devsym__validation *validation) {
     validation->subjects = devsym__allocate(mappings.count, sizeof *validation->subjects);
     if (!validation->subjects) {
@@ -115,7 +133,7 @@ devsym_status devsym__validate_loaded(const devsym__restorer *self, devsym__mapp
                              .layout = &layout,
                              .route = {&segments, NULL},
                              .eager = &eager};
-    devsym_status status = open_mirror(self, &mirror, &segments);
+    devsym_status status = open_mirror(self, &mirror, substitutes, &segments);
     if (status == DEVSYM_OK) {
         status = devsym__mirror_validate(&mirror, validation);
     }
@@ -151,7 +169,8 @@ static devsym_status compare_layouts(const devsym__restorer *self,
  * program's descriptions shows by running those. */
 static devsym_status validate(devsym__restorer *self, devsym__validation *validation) {
     const devsym__mappings mappings = self->reservation.mappings;
-    const devsym_status status = devsym__validate_loaded(self, mappings, validation);
+    const devsym_status status =
+        devsym__validate_loaded(self, mappings, &(devsym__substitutes){0}, validation);
     if (status != DEVSYM_ERROR_NO_MEMORY && status != DEVSYM_ERROR_DEVICE) {
         /* Another layout is the better explanation of a refusal. */
         DEVSYM__TRY(compare_layouts(self, validation));

@@ -37,9 +37,18 @@ typedef struct {
  * pointers. The graphs have a hidden edge for each, and blocks at no host's addresses. */
 devsym_status devsym__load(devsym__restorer *restorer);
 
+/* A block whose bytes are to be read from another place on the device. */
+typedef struct {
+    devsym__block_id id;
+    uint64_t device;
+} devsym__substitute;
+
+typedef DEVSYM__VECTOR(devsym__substitute) devsym__substitutes;
+
 /* Runs the descriptions on a mirror of `mappings`, whose structs are in the stand-ins. The caller
  * sets the validation's kind and switches. End it whatever the result. */
 devsym_status devsym__validate_loaded(const devsym__restorer *restorer, devsym__mappings mappings,
+                                      const devsym__substitutes *substitutes,
                                       devsym__validation *validation);
 void devsym__end_validation(devsym__validation *validation);
 
