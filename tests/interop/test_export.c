@@ -8,6 +8,7 @@
 
 DEVSYM_GLOBAL(devsym_array_f32, export_array);
 DEVSYM_GLOBAL(devsym_const_array_f32, export_twin);
+DEVSYM_GLOBAL(stream_words, export_shown);
 
 typedef struct DLManagedTensorVersioned tensor;
 
@@ -227,7 +228,7 @@ TEST(what_cannot_be_a_tensor_is_refused) {
     REQUIRE(!result && !legacy);
 }
 
-GATED_TEST(an_export_and_a_deleter_wait_for_kernels) {
+GATED_TEST(an_export_waits_for_kernels_and_so_does_a_deleter_after_the_close) {
     /* The gated stream's kernels read this struct's count as an int, which is its low half. */
     devsym_array_u32 words = {NEW(uint32_t, 100), 100};
     void *on_device = NULL;
@@ -243,11 +244,14 @@ GATED_TEST(an_export_and_a_deleter_wait_for_kernels) {
     const uint32_t *data = (const uint32_t *)result->dl_tensor.data;
     test_read_device(&last, data + 99, sizeof last);
     ck_assert_uint_eq(last, 3);
+    reopen_registry(NULL);
+    stream_words *shown = DEVICE_WORDS(export_shown);
+    const stream_words value = {(uint32_t *)data, 100};
+    test_write_device(shown, &value, sizeof value);
     queue_delay(other);
-    queue_add(other, (stream_words *)on_device, 3);
+    const uint64_t *checksum = queue_checksum(other, shown);
     result->deleter(result);
-    test_read_device(&last, data + 99, sizeof last);
-    ck_assert_uint_eq(last, 6);
+    ck_assert_uint_eq(*checksum, 4 * 100 * 100);
     gated_stream_destroy(other);
 }
 

@@ -315,37 +315,74 @@ SLOW_TEST_UNLESS(lacks_green_contexts, a_registry_of_the_primary_context_takes_a
 
 /* ---- Busy streams --------------------------------------------------------------------------- */
 
+namespace {
+
 /* Streams share a few hardware queues, and a kernel that waits for an earlier one blocks its queue.
- * So here nothing can run, and a call that waits for any work on the device cannot return. */
-GATED_TEST(asynchronous_calls_return_while_every_hardware_queue_is_blocked) {
+ * So after `block`, a call that waits for any new work on the device cannot return. */
+struct busy_streams {
     volatile signals *shared = create_signals();
     cudaStream_t streams[64];
-    for (cudaStream_t &stream : streams) {
-        stream = create_stream();
+
+    busy_streams() {
+        for (cudaStream_t &stream : streams) {
+            stream = create_stream();
+        }
     }
+
+    void block() {
+        for (const cudaStream_t stream : streams) {
+            spin<<<1, 1, 0, stream>>>(shared, 3000);
+            spin<<<1, 1, 0, stream>>>(NULL, 0);
+        }
+    }
+
+    /* Fails the test if the kernels had to give up. */
+    void finish() {
+        const bool has_waited = shared->has_timed_out;
+        destroy(shared);
+        for (const cudaStream_t stream : streams) {
+            CUDA_OK(cudaStreamDestroy(stream));
+        }
+        ck_assert_msg(!has_waited, "a call waited for another stream");
+    }
+};
+
+} // namespace
+
+GATED_TEST(asynchronous_calls_return_while_every_hardware_queue_is_blocked) {
+    busy_streams busy;
+    const cudaStream_t stream = create_stream();
     upload_ones(1000);
     OK(devsym_prepare(registry));
-    for (const cudaStream_t stream : streams) {
-        spin<<<1, 1, 0, stream>>>(shared, 3000);
-        spin<<<1, 1, 0, stream>>>(NULL, 0);
-    }
+    busy.block();
     long double sum = 0;
     values.data[0] = 2;
-    OK(devsym_upload_async(registry, &name, 1, streams[0]));
+    OK(devsym_upload_async(registry, &name, 1, stream));
     values.count = 500;
-    OK(devsym_upload_async(registry, &name, 1, streams[0]));
-    OK(devsym_scale_add(registry, name, 1, name, streams[0]));
-    OK(devsym_sum(registry, name, &sum, streams[0]));
-    OK(devsym_download_async(registry, &name, 1, streams[0]));
-    OK(devsym_release_async(registry, &name, 1, streams[0]));
-    const bool has_waited = shared->has_timed_out;
-    shared->must_stop = 1;
-    OK(devsym_wait(registry, streams[0]));
-    destroy(shared);
-    for (const cudaStream_t stream : streams) {
-        CUDA_OK(cudaStreamDestroy(stream));
-    }
-    REQUIRE(!has_waited && sum == 1002 && values.data[0] == 4 && values.data[499] == 2);
+    OK(devsym_upload_async(registry, &name, 1, stream));
+    OK(devsym_scale_add(registry, name, 1, name, stream));
+    OK(devsym_sum(registry, name, &sum, stream));
+    OK(devsym_download_async(registry, &name, 1, stream));
+    OK(devsym_release_async(registry, &name, 1, stream));
+    busy.finish();
+    OK(devsym_wait(registry, stream));
+    CUDA_OK(cudaStreamDestroy(stream));
+    REQUIRE(sum == 1002 && values.data[0] == 4 && values.data[499] == 2);
+}
+
+GATED_TEST(a_wait_for_finished_work_returns_while_every_hardware_queue_is_blocked) {
+    busy_streams busy;
+    const cudaStream_t stream = create_stream();
+    upload_ones(1000);
+    OK(devsym_prepare(registry));
+    values.data[999] = 0;
+    OK(devsym_download_async(registry, &name, 1, stream));
+    CUDA_OK(cudaStreamSynchronize(stream));
+    busy.block();
+    OK(devsym_wait(registry, stream));
+    busy.finish();
+    CUDA_OK(cudaStreamDestroy(stream));
+    ck_assert_float_eq(values.data[999], 1);
 }
 
 /* ---- Refused launches ----------------------------------------------------------------------- */
