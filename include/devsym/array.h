@@ -42,7 +42,8 @@ extern "C" {
 /* Waits for the device, and fails with DEVSYM_ERROR_DEVICE_DATA if a checked index or a copy of
  * <devsym/copy.h> went wrong since the last such call: in a kernel of the registry's context, or in
  * host code on any thread. The message gives the source line, index and bounds of a first fault and
- * counts the rest. The faults are then forgotten, and the context stays usable. */
+ * counts the rest. The faults are then forgotten, and the context stays usable. Also fails, with
+ * DEVSYM_ERROR_DEVICE, if CUDA refused a DEVSYM_LAUNCH. */
 DEVSYM_API devsym_status devsym_check_kernels(devsym_registry *registry);
 
 #ifdef __cplusplus

@@ -12,6 +12,7 @@
 #define DEVSYM_DEVSYM_H
 
 #include <devsym/describe.h>
+#include <devsym/traits.h>
 
 #define DEVSYM_VERSION_MAJOR 1
 #define DEVSYM_VERSION_MINOR 0
@@ -64,7 +65,7 @@ DEVSYM_API const char *devsym_version(void);
 typedef struct devsym_registry devsym_registry;
 
 typedef enum devsym_backend {
-    DEVSYM_BACKEND_DEFAULT = 0, /* that of the program's globals, else CUDA */
+    DEVSYM_BACKEND_DEFAULT = 0, /* that of the program's globals and binds, else CUDA */
     DEVSYM_BACKEND_CUDA = 1,
     DEVSYM_BACKEND_HOST = 2
 } devsym_backend;
@@ -104,7 +105,11 @@ DEVSYM_API devsym_status devsym_prepare(devsym_registry *registry);
 
 /* Waits for the device, releases every symbol whatever its count, and drops downloads that were
  * not waited for. The registry is gone even if this fails. NULL is allowed. No other call on the
- * registry may be running. Reads none of the user's host memory. */
+ * registry may be running. Reads none of the user's host memory.
+ *
+ * Only in a stream's host function, or while a stream that the default stream waits for is
+ * capturing, does it fail with DEVSYM_ERROR_STATE and leave the registry open. In a child of fork
+ * it returns at once, and frees nothing. */
 DEVSYM_API devsym_status devsym_close(devsym_registry *registry);
 
 typedef enum devsym_stat_id {
@@ -120,7 +125,8 @@ typedef enum devsym_stat_id {
     DEVSYM_STAT_BACKEND = 9           /* the devsym_backend in use */
 } devsym_stat_id;
 
-/* Returns 0 for a NULL registry or an unknown id. */
+/* Returns 0 for a NULL registry or an unknown id. Never waits: while another call runs, it gives
+ * the values from before that call. */
 DEVSYM_API uint64_t devsym_stat(devsym_registry *registry, devsym_stat_id id);
 
 /* Waits for the device, packs the payloads of sparsely used slabs together and returns unused
@@ -148,8 +154,9 @@ DEVSYM_API devsym_status devsym_set_context(devsym_registry *registry, const cha
 /* Adds a reference. */
 DEVSYM_API devsym_status devsym_retain(devsym_registry *registry, const char *name);
 
-/* Drops a reference. The last one waits for running kernels, zeroes the global, drops the symbol's
- * references to its payloads and frees the name. Reads none of the user's host memory. */
+/* Drops a reference. The last one waits for running kernels, zeroes the global if devsym ever wrote
+ * it, drops the symbol's references to its payloads and frees the name. Reads none of the user's
+ * host memory. */
 DEVSYM_API devsym_status devsym_release(devsym_registry *registry, const char *name);
 
 /* ---- Blocking transfers --------------------------------------------------------------------- */
@@ -182,6 +189,14 @@ DEVSYM_API devsym_status devsym_upload_range(devsym_registry *registry, const ch
 DEVSYM_API devsym_status devsym_download_range(devsym_registry *registry, const char *name,
                                                void *host, size_t size_bytes);
 
+/* Copies the device's bytes that correspond to `host` into `out`, and changes no record. The range
+ * lies in the symbol's struct or in one of its payloads, as they were at the last transfer. Nothing
+ * is checked or translated, so it can fetch a count that a download refuses, and for `&s.pointer`
+ * it gives the device address in that field, of scratch too. `out` may be `host`, but must not
+ * cover a described pointer or a host-only field. */
+DEVSYM_API devsym_status devsym_read(devsym_registry *registry, const char *name, const void *host,
+                                     void *out, size_t size_bytes);
+
 /* Downloads into fresh memory, and sets `*copy` to the struct in it. The registered host struct is
  * not read and may be gone. Symbols that this one points to come along, so none of them may have
  * been released. Scratch pointers are NULL and host-only fields zero. The caller frees it all with
@@ -201,7 +216,8 @@ DEVSYM_API devsym_status devsym_swap(devsym_registry *registry, const char *firs
 
 /* The device address of `host`, which lies in the symbol's struct or in (or just past) one of its
  * payloads; NULL means the struct. A payload's address lasts until a release, a trim or an upload
- * of another shape. The struct's lasts across uploads, unless its flexible member changes size. */
+ * of another shape. The struct's lasts across uploads, unless its flexible member changes size.
+ * Scratch has no host address: pass its field's address to devsym_read. */
 DEVSYM_API devsym_status devsym_device_pointer(devsym_registry *registry, const char *name,
                                                const void *host, void **device);
 
@@ -210,6 +226,44 @@ DEVSYM_API devsym_status devsym_device_pointer(devsym_registry *registry, const 
  */
 DEVSYM_API devsym_status devsym_device_value(devsym_registry *registry, const char *name,
                                              void *value, size_t size_bytes);
+
+/* ---- Device copies with no registry and no name --------------------------------------------- */
+
+/* Uploads the T at `host`, and sets `*device`, a `T *`, to the copy's device address. An
+ * expression, for use in a function, that gives a devsym_status. The copy is a symbol of the
+ * default registry. The struct at `host` must be valid during later transfers; if it is const, they
+ * do not write it. */
+#define DEVSYM_TO_DEVICE(T, host, device)                                                        \
+    __extension__({                                                                              \
+        typedef DEVSYM__TARGET(host) devsym__host_t;                                             \
+        typedef DEVSYM__TARGET(device) devsym__device_t;                                         \
+        DEVSYM__DEMAND(DEVSYM__SAME(devsym__host_t, T) && !DEVSYM__IS_CONST(devsym__device_t) && \
+                           (DEVSYM__SAME(devsym__device_t, T *) ||                               \
+                            DEVSYM__SAME(devsym__device_t, T const *)),                          \
+                       devsym_host_or_device_is_of_another_type,                                 \
+                       "devsym: " #host " must point to a struct of type " #T ", and " #device   \
+                       " to a pointer to one");                                                  \
+        DEVSYM__LINK_FILE;                                                                       \
+        devsym__to_device(DEVSYM__FILE_BACKEND, DEVSYM_TYPE_OF(T), DEVSYM__UNTYPED(host),        \
+                          DEVSYM__IS_CONST(devsym__host_t), (void **)DEVSYM__UNTYPED(device));   \
+    })
+
+/* The macro's function. `type` must outlive the copy. */
+DEVSYM_API devsym_status devsym__to_device(devsym_backend backend, const devsym_type *type,
+                                           const void *host, int is_const, void **device);
+
+/* Download, upload and release such a copy, from any thread and context. An address that
+ * DEVSYM_TO_DEVICE did not give, or that was freed, fails with DEVSYM_ERROR_NOT_FOUND. The address
+ * never changes, so an update refuses a flexible member of another size. Freeing NULL is allowed.
+ */
+DEVSYM_API devsym_status devsym_to_host(const void *device);
+DEVSYM_API devsym_status devsym_update(const void *device);
+DEVSYM_API devsym_status devsym_free(const void *device);
+
+/* The registry of the current context, which the first call opens with default options. It needs no
+ * close, and works in exit handlers; after a close, the next call opens another. If it cannot open,
+ * this gives NULL, and a call on this thread that is passed the NULL fails with that cause. */
+DEVSYM_API devsym_registry *devsym_default_registry(void);
 
 /* ---- Streams -------------------------------------------------------------------------------- */
 
@@ -243,5 +297,7 @@ DEVSYM_API devsym_status devsym_wait(devsym_registry *registry, devsym_stream st
 #ifdef __cplusplus
 }
 #endif
+
+#include <devsym/global_record.h>
 
 #endif

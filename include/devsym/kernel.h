@@ -3,6 +3,7 @@
 #ifndef DEVSYM_KERNEL_H
 #define DEVSYM_KERNEL_H
 
+#include <devsym/bind.h>
 #include <devsym/launch.h>
 
 /* At file scope: a __device__ or __constant__ global of type T, known to devsym by its name. */
@@ -22,22 +23,11 @@
 /* Declares another file's DEVSYM_GLOBAL. With nvcc, both files need -rdc=true. */
 #define DEVSYM_EXTERN(T, name) extern DEVSYM__DEVICE T name
 
-/* ---- Machinery. The record is ABI: it only grows at the end. ----------------------------------
- */
-
-#include <devsym/global_record.h>
+/* ---- Machinery ------------------------------------------------------------------------------ */
 
 #ifdef __CUDACC__
 #define DEVSYM__DEVICE __device__
 #define DEVSYM__CONSTANT __constant__
-
-/* A failure is devsym's to report, so it must not linger as the program's last CUDA error. */
-static inline int devsym__take_error(cudaError_t error) {
-    if (error != cudaSuccess) {
-        (void)cudaGetLastError();
-    }
-    return (int)error;
-}
 
 /* Only the runtime that this file is linked with can resolve its symbols, so the calls live here.
  * The parameters have reserved names, so that none hides the user's variable. */

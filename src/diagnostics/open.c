@@ -84,6 +84,7 @@ static devsym_status open_log(setting value, FILE **log) {
 }
 
 static devsym_status start_checking(setting value, devsym__engine *engine) {
+    engine->inspect_download = devsym__check_download;
     if (says(value, "sanitizer")) {
         engine->pool.placement = DEVSYM__ALONE;
         return DEVSYM_OK;

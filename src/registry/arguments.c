@@ -1,8 +1,13 @@
-/* Device addresses and values, for kernels that take their data as arguments. */
+/* Device addresses and values, for kernels that take their data as arguments, and raw reads. */
 #include "base/bytes.h"
 #include "graph/lookup.h"
-#include "registry/registry.h"
+#include "registry/monitor.h"
 #include "sync/host_shape.h"
+#include "sync/layout.h"
+#include "transport/pipe.h"
+
+#include <inttypes.h>
+#include <stdio.h>
 
 /* These calls move nothing, so a pending download is no obstacle. */
 static devsym_status require_contents(const devsym__symbol *symbol) {
@@ -10,26 +15,40 @@ static devsym_status require_contents(const devsym__symbol *symbol) {
                                                            : devsym__check_state(symbol, true);
 }
 
-static devsym_status find_pointer(devsym__engine *engine, devsym__symbol *symbol, const void *host,
-                                  void **device) {
-    DEVSYM__TRY(DEVSYM__REQUIRE(device));
-    DEVSYM__TRY(require_contents(symbol));
-    if (!host) {
-        *device = (void *)symbol->root->place.device;
-        return DEVSYM_OK;
-    }
+/* The block that holds a host range, and the range's device address. */
+static devsym_status translate(devsym__engine *engine, const devsym__symbol *symbol,
+                               devsym__range host, uint32_t *block, uint64_t *device) {
     devsym__graph *graph = symbol->mapping.graph;
     DEVSYM__TRY(devsym__build_lookup(graph, engine->workers));
-    const uint32_t block = devsym__block_holding(graph, (devsym__range){(uint64_t)host, 0});
-    if (block == DEVSYM__NO_BLOCK) {
-        return DEVSYM__FAIL(
-            DEVSYM_ERROR_ARGUMENT,
-            "%p does not lie in its struct or in one of its arrays, as they were at "
-            "the last transfer",
-            host);
+    *block = devsym__fits(host.start, host.size_bytes, DEVSYM__NO_HOST)
+                 ? devsym__block_holding(graph, host)
+                 : DEVSYM__NO_BLOCK;
+    if (*block == DEVSYM__NO_BLOCK) {
+        char size[48] = "";
+        if (host.size_bytes > 0) {
+            (void)snprintf(size, sizeof size, "the range of %" PRIu64 " bytes at ",
+                           host.size_bytes);
+        }
+        return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT,
+                            "%s%p does not lie in its struct or in one of its arrays, as they were "
+                            "at the last transfer",
+                            size, (void *)host.start);
     }
-    *device = (void *)(symbol->mapping.places[block].device + (uint64_t)host -
-                       devsym__block_at(graph, block)->host);
+    *device =
+        symbol->mapping.places[*block].device + host.start - devsym__block_at(graph, *block)->host;
+    return DEVSYM_OK;
+}
+
+static devsym_status find_pointer(devsym__engine *engine, const devsym__symbol *symbol,
+                                  const void *host, void **device) {
+    DEVSYM__TRY(DEVSYM__REQUIRE(device));
+    DEVSYM__TRY(require_contents(symbol));
+    uint32_t block = 0;
+    uint64_t address = symbol->root->place.device;
+    DEVSYM__TRY(
+        host ? translate(engine, symbol, (devsym__range){(uint64_t)host, 0}, &block, &address)
+             : DEVSYM_OK);
+    *device = (void *)address;
     return DEVSYM_OK;
 }
 
@@ -98,4 +117,61 @@ devsym_status devsym_device_value(devsym_registry *registry, const char *name, v
         status = make_value(&registry->engine, symbol, value, size_bytes);
     }
     return devsym__end(&call, status, "device_value", name);
+}
+
+/* Host pointers stay host pointers, even when `out` lies in the symbol's own memory. */
+static devsym_status refuse_described(const devsym__graph *graph, devsym__range out) {
+    const uint32_t block = devsym__block_holding(graph, (devsym__range){out.start, 1});
+    if (block == DEVSYM__NO_BLOCK) {
+        return DEVSYM_OK;
+    }
+    devsym__ranges holes = {0};
+    const devsym_status status = devsym__list_holes(graph, block, out, false, &holes);
+    free(holes.items);
+    return status == DEVSYM_OK && holes.count > 0
+               ? DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT,
+                              "`out` covers a described pointer or a host-only field, which must "
+                              "keep its host value; pass another variable")
+               : status;
+}
+
+static devsym_status read_bytes(devsym_registry *registry, devsym__symbol *symbol,
+                                devsym__range host, void *out) {
+    devsym__engine *engine = &registry->engine;
+    if (!host.start) {
+        return DEVSYM__FAIL(
+            DEVSYM_ERROR_ARGUMENT,
+            "`host` is NULL; for the device address of scratch, pass the address of its field");
+    }
+    DEVSYM__TRY(DEVSYM__REQUIRE(out));
+    DEVSYM__TRY(devsym__check_state(symbol, true));
+    DEVSYM__TRY(devsym__refuse_capture(&engine->transport, NULL));
+    DEVSYM__TRY(devsym__check_launches(registry));
+    uint32_t block = 0;
+    uint64_t device = 0;
+    DEVSYM__TRY(translate(engine, symbol, host, &block, &device));
+    if (host.size_bytes == 0) {
+        return DEVSYM_OK;
+    }
+    DEVSYM__TRY(
+        refuse_described(symbol->mapping.graph, (devsym__range){(uint64_t)out, host.size_bytes}));
+    DEVSYM__TRY(devsym__order_after_pending(engine, (devsym__symbols){&symbol, 1}, NULL));
+    devsym__segment segment = devsym__segment_of(devsym__record_of(&symbol->mapping, block), 0,
+                                                 (devsym__range){device, host.size_bytes});
+    devsym__range whole = {0, host.size_bytes};
+    const devsym__ranges windows = devsym__one_range(&whole);
+    const devsym__route route = {&(devsym__segments){&segment, 1, 1}, NULL};
+    return devsym__pipe_image(&engine->transport, DEVSYM__DOWN, route, &windows, out);
+}
+
+devsym_status devsym_read(devsym_registry *registry, const char *name, const void *host, void *out,
+                          size_t size_bytes) {
+    devsym__call call;
+    devsym__symbol *symbol = NULL;
+    devsym_status status = devsym__begin_on(&call, registry, name, &symbol);
+    devsym__announce(&call, "read", name);
+    if (status == DEVSYM_OK) {
+        status = read_bytes(registry, symbol, (devsym__range){(uint64_t)host, size_bytes}, out);
+    }
+    return devsym__end(&call, status, "read", name);
 }

@@ -7,9 +7,9 @@
 #include <pthread.h>
 #include <utlist.h>
 
-typedef struct {
+typedef struct definition {
     const devsym__global *global;
-    bool is_ambiguous;
+    struct definition *namesake; /* the next record of the same name */
     UT_hash_handle hh;
 } definition;
 
@@ -35,6 +35,19 @@ static struct {
     definition *storage, *by_name;
     devsym_backend backend;
 } catalogue;
+
+static void take_lock(void) {
+    pthread_mutex_lock(&lock);
+}
+
+static void drop_lock(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+/* The exit of a forked child unlinks its globals, so it must not inherit the lock held. */
+__attribute__((constructor)) static void watch_forks(void) {
+    (void)pthread_atfork(take_lock, drop_lock, drop_lock);
+}
 
 static void forget_catalogue(void) {
     HASH_CLEAR(hh, catalogue.by_name);
@@ -89,14 +102,15 @@ static devsym_status build_catalogue(devsym_backend backend) {
     for (const devsym__global *global = linked; global; global = global->next) {
         definition *earlier = NULL;
         HASH_FIND_STR(catalogue.by_name, global->name, earlier);
-        if (global->backend != backend) {
-            continue;
-        }
-        if (earlier) {
-            earlier->is_ambiguous = true;
+        if (global->backend != backend || global->name[0] == '\0') {
             continue;
         }
         next->global = global;
+        if (earlier) {
+            next->namesake = earlier->namesake;
+            earlier->namesake = next++;
+            continue;
+        }
         HASH_ADD_KEYPTR(hh, catalogue.by_name, global->name, strlen(global->name), next);
         if (!next++->hh.tbl) {
             forget_catalogue();
@@ -109,7 +123,7 @@ static devsym_status build_catalogue(devsym_backend backend) {
 static devsym_status refuse_unknown(const char *name, devsym_backend backend) {
     devsym__guess guess = {.typed = name};
     for (const devsym__global *global = linked; global; global = global->next) {
-        if (global->backend == backend) {
+        if (global->backend == backend && global->name[0] != '\0') {
             devsym__consider(&guess, global->name);
         } else if (strcmp(global->name, name) == 0) {
             return DEVSYM__FAIL(DEVSYM_ERROR_NOT_FOUND,
@@ -125,30 +139,50 @@ static devsym_status refuse_unknown(const char *name, devsym_backend backend) {
     return DEVSYM_ERROR_NOT_FOUND;
 }
 
-static devsym_status find_global(const char *name, devsym_backend backend,
-                                 const devsym__global **global) {
+typedef DEVSYM__VECTOR(const devsym__global *) records;
+
+static devsym_status list_records(const char *name, devsym_backend backend, records *found) {
     if (!catalogue.storage || catalogue.backend != backend) {
         DEVSYM__TRY(build_catalogue(backend));
     }
-    definition *found = NULL;
-    HASH_FIND_STR(catalogue.by_name, name, found);
-    if (!found) {
+    definition *entry = NULL;
+    HASH_FIND_STR(catalogue.by_name, name, entry);
+    if (!entry) {
         return refuse_unknown(name, backend);
     }
-    if (found->is_ambiguous) {
-        return DEVSYM__FAIL(DEVSYM_ERROR_EXISTS,
-                            "several files define a global of this name; rename one, or define it "
-                            "once and use DEVSYM_EXTERN with -rdc=true");
+    for (; entry; entry = entry->namesake) {
+        DEVSYM__TRY(DEVSYM__PUSH(found, entry->global));
     }
-    *global = found->global;
     return DEVSYM_OK;
 }
 
-devsym_status devsym__find_global(const char *name, devsym_backend backend,
-                                  const devsym__global **global) {
+/* An inline variable has a record in each file that includes its header, and one address. */
+static devsym_status locate_all(devsym__device *device, const records *found, uint64_t *address) {
+    DEVSYM__TRY(devsym__device_locate(device, found->items[0], address));
+    for (size_t i = 1; i < found->count; i++) {
+        uint64_t other = 0;
+        DEVSYM__TRY(devsym__device_locate(device, found->items[i], &other));
+        if (other != *address || found->items[i]->size_bytes != found->items[0]->size_bytes) {
+            return DEVSYM__FAIL(DEVSYM_ERROR_EXISTS,
+                                "several files define a global of this name; rename one, or define "
+                                "it once and use DEVSYM_EXTERN with -rdc=true");
+        }
+    }
+    return DEVSYM_OK;
+}
+
+devsym_status devsym__find_global(devsym__device *device, const char *name,
+                                  devsym__variable *variable) {
+    records found = {0};
     pthread_mutex_lock(&lock);
-    const devsym_status status = find_global(name, backend, global);
+    devsym_status status = list_records(name, device->backend->id, &found);
     pthread_mutex_unlock(&lock);
+    /* Without the lock, since CUDA may load libraries, whose constructors take it. */
+    if (status == DEVSYM_OK) {
+        variable->global = found.items[0];
+        status = locate_all(device, &found, &variable->address);
+    }
+    free(found.items);
     return status;
 }
 
@@ -166,7 +200,7 @@ static devsym_status claim_global(const devsym__engine *engine, devsym__symbol *
                             "this global belongs to another registry in the same context; release "
                             "it there first (after devsym_release_async, call devsym_wait)");
     }
-    if (held && held->symbol->root->symbol) {
+    if (held && held->symbol != symbol && held->symbol->root->symbol) {
         return DEVSYM__FAIL(DEVSYM_ERROR_EXISTS, "this global is already registered as \"%s\"",
                             held->symbol->name);
     }

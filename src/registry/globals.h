@@ -4,15 +4,16 @@
 
 #include "sync/engine.h"
 
-/* The back end that the program's globals were compiled for; CUDA if it has none, or both. */
+/* The back end that the program's records were compiled for; CUDA if it has none, or both. */
 devsym_backend devsym__default_backend(void);
 
 /* Fails if there is no such global for this back end, or more than one. */
-devsym_status devsym__find_global(const char *name, devsym_backend backend,
-                                  const devsym__global **global);
+devsym_status devsym__find_global(devsym__device *device, const char *name,
+                                  devsym__variable *variable);
 
 /* Claims the global that is the symbol's root. A symbol of the same engine whose release is still
- * pending gives way, and the new one's calls follow that release. */
+ * pending gives way, and the new one's calls follow that release. A symbol may claim its
+ * global again, with another record. */
 devsym_status devsym__claim_global(const devsym__engine *engine, devsym__symbol *symbol);
 
 /* Does nothing if the symbol holds no claim. */

@@ -1,4 +1,5 @@
 /* The table of names: registering and looking up. */
+#include "registry/bind.h"
 #include "registry/globals.h"
 #include "registry/nearest.h"
 #include "registry/registry.h"
@@ -70,8 +71,7 @@ devsym_status devsym__select(devsym_registry *registry, const char *const *names
     return DEVSYM_OK;
 }
 
-devsym_status devsym__check_newcomer(const devsym_registry *registry, const char *name,
-                                     const devsym_type *type, const void *host) {
+devsym_status devsym__check_host_side(const char *name, const devsym_type *type, const void *host) {
     DEVSYM__TRY(DEVSYM__REQUIRE(name));
     DEVSYM__TRY(DEVSYM__REQUIRE(type));
     DEVSYM__TRY(DEVSYM__REQUIRE(host));
@@ -97,6 +97,12 @@ devsym_status devsym__check_newcomer(const devsym_registry *registry, const char
                             "`host` is not aligned to %zu bytes, as %s needs", type->alignment,
                             type->name);
     }
+    return DEVSYM_OK;
+}
+
+devsym_status devsym__check_newcomer(const devsym_registry *registry, const char *name,
+                                     const devsym_type *type, const void *host) {
+    DEVSYM__TRY(devsym__check_host_side(name, type, host));
     if (look_up(registry, name)) {
         return DEVSYM__FAIL(DEVSYM_ERROR_EXISTS,
                             "this name is already registered; to share it, use devsym_retain");
@@ -108,9 +114,17 @@ devsym_status devsym__check_newcomer(const devsym_registry *registry, const char
     return DEVSYM_OK;
 }
 
-static devsym_status locate(devsym__device *device, const devsym__global *global,
-                            const devsym_type *type, uint64_t *address) {
-    if (strcmp(global->type_name, type->name) != 0) {
+/* A descriptor has no keyword or namespace in its name, as in `struct a` and `space::a`. */
+static const char *last_word(const char *type_name) {
+    const char *word = type_name + strlen(type_name);
+    while (word > type_name && word[-1] != ' ' && word[-1] != ':') {
+        word--;
+    }
+    return word;
+}
+
+static devsym_status check_global_type(const devsym__global *global, const devsym_type *type) {
+    if (strcmp(last_word(global->type_name), last_word(type->name)) != 0) {
         return DEVSYM__FAIL(DEVSYM_ERROR_TYPE, "the global's type is %s, not %s", global->type_name,
                             type->name);
     }
@@ -120,7 +134,7 @@ static devsym_status locate(devsym__device *device, const devsym__global *global
                             "both from the same header, with the same flags",
                             type->name, type->size_bytes, global->size_bytes);
     }
-    return devsym__device_locate(device, global, address);
+    return DEVSYM_OK;
 }
 
 static devsym_status publish(devsym_registry *registry, devsym__named *named) {
@@ -177,12 +191,11 @@ void devsym__remove_name(devsym_registry *registry, devsym__symbol *symbol) {
 
 devsym_status devsym__register_global(devsym_registry *registry, const char *name,
                                       const devsym_type *type, void *host) {
-    const devsym__global *global = NULL;
+    devsym__variable variable;
     DEVSYM__TRY(devsym__check_newcomer(registry, name, type, host));
-    DEVSYM__TRY(devsym__find_global(name, registry->engine.device.backend->id, &global));
-    uint64_t address = 0;
-    DEVSYM__TRY(locate(&registry->engine.device, global, type, &address));
-    return devsym__add_symbol_at(registry, name, type, host, global, address);
+    DEVSYM__TRY(devsym__find_global(&registry->engine.device, name, &variable));
+    DEVSYM__TRY(check_global_type(variable.global, type));
+    return devsym__add_symbol_at(registry, name, type, host, variable.global, variable.address);
 }
 
 devsym_status devsym_register(devsym_registry *registry, const char *name, const devsym_type *type,
@@ -217,7 +230,11 @@ devsym_status devsym__begin_on(devsym__call *call, devsym_registry *registry, co
 devsym_status devsym_set_context(devsym_registry *registry, const char *name, const void *context) {
     devsym__call call;
     devsym__symbol *symbol = NULL;
-    const devsym_status status = devsym__begin_on(&call, registry, name, &symbol);
+    devsym_status status = devsym__begin_on(&call, registry, name, &symbol);
+    if (status == DEVSYM_OK && devsym__is_bound_array(symbol)) {
+        status = DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT,
+                              "it is a bound array; give DEVSYM_WITH to DEVSYM_BIND_ARRAY");
+    }
     if (status == DEVSYM_OK) {
         symbol->context = context;
     }

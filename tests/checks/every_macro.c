@@ -24,7 +24,8 @@ DEVSYM_TYPE(list, l) {
 DEVSYM_TYPE(node, n) {
     DEVSYM_MEMBER(list, n->inner);
     DEVSYM_ARRAY_OF(list, n->lists, DEVSYM_CONTEXT(list)->first->count);
-    DEVSYM_ARRAY(n->cells, n->count, DEVSYM_FIRST(-1), DEVSYM_INPUT);
+    DEVSYM_ARRAY(n->cells, n->count, DEVSYM_FIRST(-1), DEVSYM_INPUT, DEVSYM_ALIGN(512),
+                 DEVSYM_UNSHARED);
     DEVSYM_ARRAY(n->work, n->count, DEVSYM_SCRATCH);
     DEVSYM_ARRAY(n->results, n->count, DEVSYM_OUTPUT, DEVSYM_CAPACITY(8));
     DEVSYM_VIEW(n->cursor);
@@ -85,4 +86,20 @@ devsym_status use_them(devsym_registry **registry, list *host) {
     return devsym_open(registry, &options) == DEVSYM_OK
                ? devsym_register(*registry, "existing", DEVSYM_TYPE_OF(list), host)
                : DEVSYM_ERROR_DEVICE;
+}
+
+static DEVSYM__CONSTANT float weights[2][3];
+static DEVSYM__DEVICE volatile int flag;
+static DEVSYM__CONSTANT const float *__restrict__ readings;
+static DEVSYM__DEVICE double *work;
+
+int bind_them(devsym_registry *registry, const list *host, float *values, size_t count) {
+    static const float host_weights[2][3] = {{1, 2, 3}, {4, 5, 6}};
+    static int host_flag;
+    const list *device;
+    return DEVSYM_BIND_VALUE(registry, weights, &host_weights) ||
+           DEVSYM_BIND_VALUE(registry, flag, &host_flag) ||
+           DEVSYM_BIND_ARRAY(registry, readings, values, count) ||
+           DEVSYM_BIND_ARRAY(registry, work, NULL, count, DEVSYM_SCRATCH, DEVSYM_ALIGN(64)) ||
+           DEVSYM_BIND(registry, list, existing, host) || DEVSYM_TO_DEVICE(list, host, &device);
 }

@@ -6,6 +6,7 @@
 
 #include <devsym/array.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -79,6 +80,125 @@ TEST(an_undescribed_host_pointer_is_found) {
     list->count = 3;
     OK(devsym_upload(registry, "list"));
 }
+
+typedef struct {
+    void *early;
+    int *ids;
+    int count;
+} check_part;
+
+DEVSYM_TYPE(check_part, part) {
+    DEVSYM_ARRAY(part->ids, part->count);
+}
+
+typedef struct {
+    check_part own, *parts;
+    void *lost;
+    check_item *items;
+    int count;
+    void *table[200];
+} check_whole;
+
+DEVSYM_TYPE(check_whole, whole) {
+    DEVSYM_MEMBER(check_part, whole->own);
+    DEVSYM_ARRAY_OF(check_part, whole->parts, whole->count);
+    DEVSYM_ARRAY(whole->items, whole->count);
+}
+
+static check_whole *register_whole(void) {
+    reopen_with("DEVSYM_CHECK", "1");
+    check_whole *whole = NEW(check_whole, 1);
+    whole->count = 50;
+    whole->parts = NEW(check_part, whole->count);
+    whole->items = NEW(check_item, whole->count);
+    OK(devsym_register_object(registry, "whole", DEVSYM_TYPE_OF(check_whole), whole));
+    return whole;
+}
+
+TEST(one_run_lists_every_undescribed_pointer_once) {
+    check_whole *whole = register_whole();
+    whole->own.early = whole->lost = unmistakable_pointer();
+    for (int i = 0; i < whole->count; i++) {
+        whole->parts[i].early = whole->items[i].forgotten = whole->lost;
+    }
+    FAILS(devsym_upload_all(registry), DEVSYM_ERROR_DESCRIPTION,
+          "Found 3 undescribed pointers: byte 0 of check_part, before ids; byte 32 of check_whole, "
+          "after parts; byte 8 of an element of items; mark one that kernels do not use with "
+          "DEVSYM_HOST_ONLY");
+    for (int i = 0; i < 200; i++) {
+        whole->table[i] = whole->lost;
+    }
+    FAILS(devsym_upload_all(registry), DEVSYM_ERROR_DESCRIPTION, "Found 203 undescribed pointers");
+    CONTAINS(devsym_error_message(), "byte 1648 of check_whole, after items; byte 8 of an element");
+    FAILS(devsym_upload(registry, "other"), DEVSYM_ERROR_NOT_FOUND, "upload \"other\"");
+    REQUIRE(!strstr(devsym_error_message(), "Found"));
+}
+
+#ifdef __SANITIZE_ADDRESS__
+TEST(a_small_allocation_of_a_sanitizer_is_found_too) {
+    register_whole()->lost = NEW(char, 16);
+    FAILS(devsym_upload_all(registry), DEVSYM_ERROR_DESCRIPTION, "byte 32 of check_whole");
+}
+#endif
+
+TEST(an_undescribed_pointer_that_a_kernel_set_does_not_reach_the_host) {
+    check_whole *whole = register_whole();
+    whole->parts[0].count = 3 << 18;
+    whole->parts[0].ids = NEW(int, whole->parts[0].count);
+    OK(devsym_upload_all(registry));
+    void *target = NULL, *lost = NULL, *item = NULL;
+    OK(devsym_device_pointer(registry, "whole", whole->parts[0].ids, &target));
+    const int32_t low = (int32_t)(uintptr_t)target;
+    target = (char *)target + (low > -(1 << 20) && low < (1 << 20) ? (2 << 20) + 64 : 0);
+    OK(devsym_device_pointer(registry, "whole", &whole->lost, &lost));
+    OK(devsym_device_pointer(registry, "whole", &whole->items[7], &item));
+    const check_item changed = {5, target};
+    test_write_device(item, &changed, sizeof changed);
+    FAILS(devsym_download_all(registry), DEVSYM_ERROR_DEVICE_DATA,
+          "download \"whole\": items has an undescribed field, at byte 8 of element 7, that looks "
+          "like a pointer that a kernel set");
+    test_write_device(lost, &target, sizeof target);
+    OK(devsym_download_async(registry, NULL, 0, NULL));
+    FAILS(devsym_wait(registry, NULL), DEVSYM_ERROR_DEVICE_DATA,
+          "Found 2 undescribed pointers: byte 32 of check_whole, after parts; byte 8 of");
+    REQUIRE(!whole->lost && !whole->items[7].forgotten && whole->items[7].id == 0);
+
+    /* An address that the host put there itself is no news. */
+    whole->lost = whole->items[7].forgotten = target;
+    OK(devsym_download_all(registry));
+    ck_assert_int_eq(whole->items[7].id, 5);
+}
+
+TEST(a_range_that_is_not_mapped_is_found_before_it_is_read) {
+    check_list *list = register_list();
+    const size_t page_bytes = (size_t)sysconf(_SC_PAGESIZE);
+    char *pages = (char *)mmap(NULL, 3 * page_bytes, PROT_READ | PROT_WRITE,
+                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(pages != MAP_FAILED && mprotect(pages + page_bytes, page_bytes, PROT_NONE) == 0);
+    list->items = (check_item *)pages;
+    list->count = (int)(page_bytes / sizeof(check_item));
+    OK(devsym_upload_all(registry));
+    list->count *= 3;
+    FAILS(devsym_upload_all(registry), DEVSYM_ERROR_DESCRIPTION, "is not mapped; check its count");
+    list->count = 0;
+    list->text = pages + page_bytes;
+    FAILS(devsym_upload_all(registry), DEVSYM_ERROR_DESCRIPTION, "\"list\": text points to 0x");
+    OK(devsym_register_object(registry, "root", DEVSYM_TYPE_OF(check_list),
+                              pages + page_bytes - 8));
+    FAILS(devsym_upload(registry, "root"), DEVSYM_ERROR_ARGUMENT, "which is not mapped");
+    REQUIRE(munmap(pages, 3 * page_bytes) == 0);
+}
+
+#ifdef __CUDACC__
+TEST(pinned_memory_counts_as_mapped) {
+    check_list *list = register_list();
+    REQUIRE(cudaMallocHost((void **)&list->items, 1 << 20) == cudaSuccess);
+    memset(list->items, 0, 1 << 20);
+    list->count = (1 << 20) / (int)sizeof(check_item);
+    OK(devsym_upload_all(registry));
+    REQUIRE(cudaFreeHost(list->items) == cudaSuccess);
+}
+#endif
 
 TEST(described_fields_numbers_and_device_addresses_pass) {
     check_list *list = register_list();

@@ -296,12 +296,60 @@ TEST(leaks_are_totalled_at_close) {
     CONTAINS(text, "devsym:   and 2 more\n");
 }
 
+TEST(every_switch_takes_the_same_words) {
+    static const char *const words[][2] = {
+        {"0", "1"}, {"off", "on"}, {"False", "TRUE"}, {" no\t", "Yes \n"}, {"  ", " 1"}};
+    report_cell cell = new_cell(4);
+    for (size_t i = 0; i < 2 * sizeof words / sizeof *words; i++) {
+        const char *word = words[i / 2][i % 2];
+        reopen_with("DEVSYM_CHECK", word);
+        OK(devsym_register_object(registry, "cell", DEVSYM_TYPE_OF(report_cell), &cell));
+        OK(devsym_upload_all(registry));
+        /* The check gives each payload a small allocation, in place of one large slab. */
+        ck_assert_int_eq(STAT(RESERVED_BYTES) < 100000, i % 2);
+        REQUIRE(setenv("DEVSYM_LEAKS", word, 1) == 0);
+        FILE *log = start_log();
+        REQUIRE(unsetenv("DEVSYM_LEAKS") == 0);
+        reopen_registry(NULL);
+        ck_assert_int_eq(strstr(contents_of(log), "left at close") != NULL, i % 2);
+    }
+}
+
+/* What a failed call writes to `stream` with this DEVSYM_LOG. */
+static const char *logged_to(FILE *stream, const char *value) {
+    reopen_with("DEVSYM_LOG", value);
+    FILE *file = tmpfile();
+    const int saved = dup(fileno(stream));
+    REQUIRE(file && saved >= 0 && fflush(stream) == 0 && dup2(fileno(file), fileno(stream)) >= 0);
+    const devsym_status status = devsym_upload(registry, "nobody");
+    REQUIRE(dup2(saved, fileno(stream)) >= 0 && close(saved) == 0);
+    REQUIRE(status == DEVSYM_ERROR_NOT_FOUND && access(value, F_OK) != 0);
+    return contents_of(file);
+}
+
+TEST(a_word_for_the_log_names_no_file) {
+    ck_assert_str_eq(logged_to(stderr, "off"), "");
+    CONTAINS(logged_to(stderr, "true"), "upload \"nobody\"");
+    CONTAINS(logged_to(stderr, "stderr"), "upload \"nobody\"");
+    CONTAINS(logged_to(stdout, " STDOUT"), "upload \"nobody\"");
+}
+
+TEST(messages_escape_the_control_characters_of_names) {
+    OK(devsym_register_object(registry, "ab\x1b[2J", DEVSYM_TYPE_OF(report_node),
+                              NEW(report_node, 1)));
+    FAILS(devsym_upload(registry, "ab\n[2J"), DEVSYM_ERROR_NOT_FOUND, "upload \"ab\\x0a[2J\": ");
+    CONTAINS(devsym_error_message(), "\"ab\\x1b[2J\"");
+    FAILS(devsym_upload(registry, "\xc3\xa9\xff"), DEVSYM_ERROR_NOT_FOUND, "\"\xc3\xa9\\xff\"");
+    FAILS(devsym_upload(registry, (char *)memset(NEW(char, 256), 1, 255)), DEVSYM_ERROR_NOT_FOUND,
+          "\\x01...\": no symbol of this name");
+}
+
 TEST(a_senseless_setting_fails_the_open) {
     devsym_registry *other = NULL;
-    FAILS(open_with(&other, "DEVSYM_CHECK", "yes"), DEVSYM_ERROR_ARGUMENT,
-          "DEVSYM_CHECK is \"yes\"");
-    FAILS(open_with(&other, "DEVSYM_LEAKS", "yes"), DEVSYM_ERROR_ARGUMENT,
-          "DEVSYM_LEAKS is \"yes\"");
+    FAILS(open_with(&other, "DEVSYM_CHECK", "sometimes"), DEVSYM_ERROR_ARGUMENT,
+          "DEVSYM_CHECK is \"sometimes\"");
+    FAILS(open_with(&other, "DEVSYM_LEAKS", "sometimes"), DEVSYM_ERROR_ARGUMENT,
+          "DEVSYM_LEAKS is \"sometimes\"");
     FAILS(open_with(&other, "DEVSYM_LOG", "."), DEVSYM_ERROR_IO, "DEVSYM_LOG names the file \".\"");
     ck_assert_ptr_null(other);
 }

@@ -1,0 +1,185 @@
+/* Registers a global that a macro of <devsym/bind.h> names, or replaces its host side. */
+#include "registry/bind.h"
+
+#include "registry/globals.h"
+
+/* The type of a bound value or array, and all that an array has on the host. It is the symbol's
+ * own memory. */
+typedef struct {
+    devsym_type type;
+    void *elements; /* an array's host struct */
+    const devsym__site *site;
+    devsym__extent extent;
+} stand_in;
+
+static void describe_value(devsym__tracer *tracer, void *object) {
+    (void)tracer;
+    (void)object;
+}
+
+/* `object` may be a copy of the device's pointer, so the stand-in comes as the context. */
+static void describe_array(devsym__tracer *tracer, void *object) {
+    const stand_in *own = tracer->context;
+    (void)tracer->visit(tracer, own->site, object, &own->extent);
+}
+
+bool devsym__is_bound_array(const devsym__symbol *symbol) {
+    return symbol->type->describe == describe_array;
+}
+
+static stand_in make_stand_in(const devsym__binding *binding) {
+    stand_in own = {.type = {sizeof(devsym_type), binding->site ? "bound array" : "bound value",
+                             binding->size_bytes, binding->alignment,
+                             binding->site ? describe_array : describe_value},
+                    .site = binding->site};
+    if (binding->site) {
+        own.elements = binding->host;
+        own.extent = *binding->extent;
+        /* The elements' descriptions must get DEVSYM_WITH's pointer or NULL, never the stand-in. */
+        own.extent.options |= binding->site->type ? DEVSYM__OPTION_CONTEXT : 0;
+    }
+    return own;
+}
+
+static devsym_status locate(const devsym__device *device, const devsym__binding *binding,
+                            uint64_t *address) {
+    if (binding->file->backend != device->backend->id) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_NOT_FOUND,
+                            "this global was compiled for the %s back end, and the registry uses "
+                            "the other",
+                            binding->file->backend == DEVSYM_BACKEND_HOST ? "host" : "CUDA");
+    }
+    enum {
+        INVALID_SYMBOL = 13 /* cudaErrorInvalidSymbol */
+    };
+    void *located = binding->handle;
+    const int code = binding->find ? binding->find(&located, binding->handle) : 0;
+    *address = (uint64_t)located;
+    return code == INVALID_SYMBOL
+               ? DEVSYM__FAIL(DEVSYM_ERROR_NOT_FOUND,
+                              "CUDA knows no such global; name a whole __device__ or __constant__ "
+                              "variable, compiled for this GPU")
+               : device->backend->explain(code, "finding the global");
+}
+
+static devsym_status check_same_global(const devsym__symbol *symbol, const devsym__binding *binding,
+                                       uint64_t address) {
+    DEVSYM__TRY(devsym__check_state(symbol, false));
+    if (!devsym__is_global(symbol->root) || symbol->root->place.device != address) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_EXISTS,
+                            "another %s has this name; release it, spell this one with its "
+                            "namespace, or give each a registry of its own",
+                            devsym__is_global(symbol->root) ? "global" : "symbol");
+    }
+    if (symbol->type->size_bytes != binding->size_bytes) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_TYPE, "the global has %zu bytes here, and had %zu before",
+                            binding->size_bytes, symbol->type->size_bytes);
+    }
+    return symbol->adopted ? devsym__refuse_adopted(symbol) : DEVSYM_OK;
+}
+
+static bool are_alike(const devsym__site *first, const devsym__site *second) {
+    return first->is_const == second->is_const && first->element_bytes == second->element_bytes &&
+           first->alignment == second->alignment && first->type == second->type;
+}
+
+/* Cannot fail. */
+static void set_host_side(devsym__engine *engine, devsym__symbol *symbol,
+                          const devsym__binding *binding, const stand_in *wanted, bool is_new) {
+    stand_in *own = symbol->own_memory;
+    const void *users_context = devsym__is_bound_array(symbol) ? NULL : symbol->context;
+    /* A download compares sites, and must not mind which line bound the same array. */
+    const devsym__site *site = devsym__is_bound_array(symbol) && binding->site &&
+                                       symbol->root->variable.global == binding->file &&
+                                       are_alike(own->site, binding->site)
+                                   ? own->site
+                                   : binding->site;
+    *own = *wanted;
+    own->site = site;
+    symbol->context = binding->site ? own : users_context;
+    symbol->is_input = binding->is_const && !binding->site;
+    if (!is_new) {
+        devsym__rebind(engine, symbol, binding->type ? binding->type : &own->type,
+                       (uint64_t)(binding->site ? &own->elements : binding->host));
+        /* The symbol now uses this file's code, and must know when that is unloaded. */
+        symbol->root->variable.global = binding->file;
+        (void)devsym__claim_global(engine, symbol);
+    }
+}
+
+/* A value has no shape to record, so it needs no upload first. */
+static devsym_status allow_download(devsym__engine *engine, devsym__symbol *symbol,
+                                    const devsym__binding *binding) {
+    return binding->type || binding->site || symbol->mapping.id
+               ? DEVSYM_OK
+               : devsym__assume_uploaded(engine, symbol);
+}
+
+static devsym_status add_symbol(devsym_registry *registry, const devsym__binding *binding,
+                                stand_in *own, uint64_t address) {
+    const devsym_type *type = binding->type ? binding->type : &own->type;
+    void *host = binding->site ? &own->elements : binding->host;
+    DEVSYM__TRY(devsym__check_newcomer(registry, binding->name, type, host));
+    return devsym__add_symbol_at(registry, binding->name, type, host, binding->file, address);
+}
+
+static devsym_status bind_anew(devsym_registry *registry, const devsym__binding *binding,
+                               const stand_in *wanted, uint64_t address) {
+    stand_in *own = devsym__allocate(1, sizeof *own);
+    if (!own) {
+        return DEVSYM_ERROR_NO_MEMORY;
+    }
+    *own = *wanted;
+    devsym_status status = add_symbol(registry, binding, own, address);
+    if (status != DEVSYM_OK) {
+        free(own);
+        return status;
+    }
+    devsym__engine *engine = &registry->engine;
+    devsym__symbol *symbol = devsym__look_up(registry, binding->name);
+    symbol->own_memory = own;
+    set_host_side(engine, symbol, binding, wanted, true);
+    status = allow_download(engine, symbol, binding);
+    if (status != DEVSYM_OK) {
+        devsym__remove_name(registry, symbol);
+        devsym__unclaim_global(engine, symbol);
+        devsym__let_go(engine, symbol);
+    }
+    return status;
+}
+
+static devsym_status bind_again(devsym__engine *engine, devsym__symbol *symbol,
+                                const devsym__binding *binding, const stand_in *wanted) {
+    DEVSYM__TRY(devsym__check_host_side(binding->name,
+                                        binding->type ? binding->type : &wanted->type,
+                                        binding->site ? &wanted->elements : binding->host));
+    if (!symbol->own_memory) {
+        symbol->own_memory = devsym__allocate(1, sizeof *wanted);
+    }
+    if (!symbol->own_memory) {
+        return DEVSYM_ERROR_NO_MEMORY;
+    }
+    set_host_side(engine, symbol, binding, wanted, false);
+    return allow_download(engine, symbol, binding);
+}
+
+static devsym_status bind_global(devsym_registry *registry, const devsym__binding *binding) {
+    uint64_t address = 0;
+    DEVSYM__TRY(locate(&registry->engine.device, binding, &address));
+    const stand_in wanted = make_stand_in(binding);
+    devsym__symbol *symbol = devsym__look_up(registry, binding->name);
+    if (!symbol) {
+        return bind_anew(registry, binding, &wanted, address);
+    }
+    DEVSYM__TRY(check_same_global(symbol, binding, address));
+    return bind_again(&registry->engine, symbol, binding, &wanted);
+}
+
+devsym_status devsym__bind(devsym_registry *registry, const devsym__binding *binding) {
+    devsym__call call;
+    devsym_status status = devsym__begin(&call, registry);
+    if (status == DEVSYM_OK) {
+        status = bind_global(registry, binding);
+    }
+    return devsym__end(&call, status, "bind", binding->name);
+}

@@ -1,0 +1,2 @@
+/* The C++ cases, on CUDA. */
+#include "cxx_cases.h"
