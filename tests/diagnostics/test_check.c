@@ -348,8 +348,12 @@ SLOW_TEST(a_checked_upload_that_fails_anywhere_leaves_nothing_behind) {
         devsym__fault_hook = fail_one;
         const devsym_status status = devsym_upload_all(registry);
         devsym__fault_hook = NULL;
-        if (status == DEVSYM_OK) {
+        if (status == DEVSYM_OK && faults_to_go > 0) {
             break;
+        }
+        if (status == DEVSYM_OK) { /* it did without what failed */
+            OK(devsym_release(registry, "table"));
+            OK(devsym_register_object(registry, "table", DEVSYM_TYPE_OF(build_table), table));
         }
         REQUIRE(STAT(PAYLOADS) == 0 && STAT(RESERVED_BYTES) == reserved_bytes);
     }
