@@ -212,6 +212,7 @@ TEST(bound_globals_survive_a_snapshot) {
     total = 0;
     OK(DEVSYM_BIND_VALUE(registry, bind_total, &total));
     OK(bind_output(fill(values, 6, 0), 6));
+    OK(devsym_upload_all(registry));
     OK(devsym_restore_buffer(registry, NULL, 0, buffer, size_bytes, NULL));
     free(buffer);
     OK(devsym_download_all(registry));

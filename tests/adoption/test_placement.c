@@ -56,6 +56,7 @@ TEST(alignment_survives_a_trim_and_a_snapshot) {
     OK(devsym_save_buffer(registry, NULL, 0, &buffer, &size_bytes, NULL));
     reopen_registry(NULL);
     host = register_aligned(512);
+    OK(devsym_upload_all(registry));
     OK(devsym_restore_buffer(registry, NULL, 0, buffer, size_bytes, NULL));
     free(buffer);
     require_aligned(host);
