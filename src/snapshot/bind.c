@@ -80,10 +80,12 @@ static devsym_status clone_graph(binder *self, uint32_t symbol, bool *fits) {
         }
     }
     const uint32_t block_count = devsym__block_count(bound->graph);
+    const bool has_gained = block_count > devsym__block_count(old->graph);
+    bound->has_separate_copies |= has_gained;
     bound->places = devsym__allocate_zeroed(block_count, sizeof *bound->places);
-    return !bound->places                                  ? DEVSYM_ERROR_NO_MEMORY
-           : block_count > devsym__block_count(old->graph) ? are_disjoint(bound->graph, fits)
-                                                           : DEVSYM_OK;
+    return !bound->places ? DEVSYM_ERROR_NO_MEMORY
+           : has_gained   ? are_disjoint(bound->graph, fits)
+                          : DEVSYM_OK;
 }
 
 static bool keeps_memory(const binder *self, uint32_t old) {

@@ -201,18 +201,14 @@ static devsym_status list_roots(const devsym__restorer *self, devsym__segments *
 }
 
 static devsym_status commit(devsym__restorer *self, const devsym__segments *roots) {
-    const devsym__symbols symbols = self->reservation.symbols;
     const devsym_status status = devsym__move_on_device(
         &self->engine->transport, devsym__device_batch(&self->foreign, 0, DEVSYM__DOWN),
         devsym__device_batch(roots, 0, DEVSYM__UP));
     if (status != DEVSYM_OK) {
-        devsym__mark_stale(symbols);
+        devsym__mark_stale(self->reservation.symbols);
         return status;
     }
     devsym__reservation_commit(&self->reservation, self->engine, NULL);
-    for (size_t i = 0; i < symbols.count; i++) {
-        symbols.items[i]->is_stale = false;
-    }
     return DEVSYM_OK;
 }
 

@@ -142,7 +142,10 @@ SIZED_TEST(a_snapshot_has_what_kernels_changed) {
     SET_ON_DEVICE("table", table->row[2], row_0);
     SET_ON_DEVICE("table", table->length[2], 1);
     SET_ON_DEVICE("table", table->rows, 3);
-    OK(restore_all(save_all()));
+    const snapshot saved = save_all();
+    release_all();
+    REGISTER_OBJECT("table", ragged, NEW(ragged, 1));
+    OK(restore_all(saved));
     ck_assert_uint_eq(STAT(PAYLOADS), 5);
     void *copy = NULL;
     OK(devsym_download_copy(registry, "table", &copy));
