@@ -25,7 +25,8 @@ enum {
 typedef struct {
     uint64_t block, size_bytes;
     uint64_t lead_bytes, new_lead_bytes; /* from the pointer to the block, before and after */
-    uint32_t kind;
+    uint16_t kind;
+    uint16_t was_restored; /* so a NULL is no kernel's: the snapshot lacked this pointer */
 
     uint32_t source;      /* the slot whose block the pointer leads to */
     uint32_t owner;       /* the slot whose pointer leads to this block */
@@ -58,7 +59,9 @@ DEVSYM__INLINE bool devsym__find_source(const devsym__scratch_arguments *table, 
     const bool is_start = start == other->block && other->size_bytes == slot->size_bytes;
     slot->owner = DEVSYM__NO_SLOT;
     slot->source = is_start || (is_inside && found == index) ? found : DEVSYM__NO_SLOT;
-    slot->keeps_value = slot->kind == DEVSYM__SLOT_STAYS && !is_start && (!is_inside || found == index);
+    slot->keeps_value = slot->kind == DEVSYM__SLOT_STAYS && !is_start &&
+                        (!is_inside || found == index) &&
+                        !(slot->was_restored && table->values[index] == 0);
     return slot->kind != DEVSYM__SLOT_ARRAY && slot->source != index;
 }
 
@@ -71,7 +74,8 @@ DEVSYM__INLINE void devsym__add_swap(const devsym__scratch_arguments *table, uin
 }
 
 /* Gives a slot the scratch block that is free at the end of the chain from its own. */
-DEVSYM__INLINE void devsym__take_free_block(const devsym__scratch_arguments *table, uint32_t index) {
+DEVSYM__INLINE void devsym__take_free_block(const devsym__scratch_arguments *table,
+                                            uint32_t index) {
     devsym__scratch_slot *slots = table->slots;
     const uint32_t source = slots[index].source;
     uint32_t free_slot = index;

@@ -32,7 +32,7 @@ static void swap_all(const void *arguments) {
     }
 }
 
-const devsym__kernel devsym__resolve_kernel = {"devsym__resolve_slots", &devsym__move_image, resolve,
-                                               sizeof(devsym__scratch_arguments)};
+const devsym__kernel devsym__resolve_kernel = {"devsym__resolve_slots", &devsym__move_image,
+                                               resolve, sizeof(devsym__scratch_arguments)};
 const devsym__kernel devsym__swap_kernel = {"devsym__swap_blocks", &devsym__move_image, swap_all,
                                             sizeof(devsym__scratch_arguments)};

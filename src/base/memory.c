@@ -83,12 +83,14 @@ static void *take_spare(size_t size_bytes, size_t alignment) {
 
 void devsym__recycle(void *memory) {
     const size_t size_bytes = memory ? malloc_usable_size(memory) : 0;
-    if (size_bytes < DEVSYM__MIN_SPARE_HOST_BYTES || size_bytes > DEVSYM__MAX_SPARE_HOST_BYTES / 2) {
+    if (size_bytes < DEVSYM__MIN_SPARE_HOST_BYTES ||
+        size_bytes > DEVSYM__MAX_SPARE_HOST_BYTES / 2) {
         free(memory);
         return;
     }
     pthread_mutex_lock(&spare.lock);
-    while (spare.count == MAX_SPARE_BLOCKS || spare.size_bytes + size_bytes > DEVSYM__MAX_SPARE_HOST_BYTES) {
+    while (spare.count == MAX_SPARE_BLOCKS ||
+           spare.size_bytes + size_bytes > DEVSYM__MAX_SPARE_HOST_BYTES) {
         free(remove_spare(0));
     }
     ASAN_POISON_MEMORY_REGION(memory, size_bytes);
@@ -99,7 +101,8 @@ void devsym__recycle(void *memory) {
 }
 
 void devsym__discard(void *memory) {
-    if (memory && malloc_usable_size(memory) > DEVSYM__MAX_SPARE_TEMPORARY_BYTES + HUGE_PAGE_BYTES / 2) {
+    if (memory &&
+        malloc_usable_size(memory) > DEVSYM__MAX_SPARE_TEMPORARY_BYTES + HUGE_PAGE_BYTES / 2) {
         free(memory);
     } else {
         devsym__recycle(memory);
@@ -117,12 +120,14 @@ void devsym__free_spare_memory(void) {
 /* Faulting fresh memory in page by page takes longer than tracing into it, so blocks are reused,
  * and large ones ask for huge pages. */
 static void *obtain(size_t size_bytes, size_t alignment) {
-    const bool is_large = size_bytes >= DEVSYM__MIN_HUGE_ALLOCATION_BYTES && size_bytes <= SIZE_MAX / 2;
+    const bool is_large =
+        size_bytes >= DEVSYM__MIN_HUGE_ALLOCATION_BYTES && size_bytes <= SIZE_MAX / 2;
     if (is_large) {
         size_bytes = devsym__align(size_bytes, HUGE_PAGE_BYTES);
         alignment = HUGE_PAGE_BYTES;
     }
-    void *memory = size_bytes >= DEVSYM__MIN_SPARE_HOST_BYTES ? take_spare(size_bytes, alignment) : NULL;
+    void *memory =
+        size_bytes >= DEVSYM__MIN_SPARE_HOST_BYTES ? take_spare(size_bytes, alignment) : NULL;
     if (memory) {
         return memory;
     }
@@ -159,10 +164,10 @@ void *devsym__allocate_aligned(size_t size_bytes, size_t alignment) {
 }
 
 void *devsym__map_inaccessible(size_t size_bytes) {
-    void *memory = DEVSYM__FAULT(DEVSYM__FAULT_HOST_ALLOCATION)
-                       ? MAP_FAILED
-                       : mmap(NULL, size_bytes, PROT_NONE,
-                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *memory =
+        DEVSYM__FAULT(DEVSYM__FAULT_HOST_ALLOCATION)
+            ? MAP_FAILED
+            : mmap(NULL, size_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     return checked(memory == MAP_FAILED ? NULL : memory, size_bytes, 1);
 }
 
@@ -174,7 +179,8 @@ devsym_status devsym__grow(void *items, size_t *capacity, size_t needed, size_t 
     memcpy(&old, items, sizeof old);
     const bool is_allowed = !is_refused(grown_capacity, element_bytes, &size_bytes);
     if (is_allowed &&
-        (size_bytes < (old ? DEVSYM__MIN_HUGE_ALLOCATION_BYTES : DEVSYM__MIN_SPARE_HOST_BYTES) || old_bytes >= REMAPPED_BYTES)) {
+        (size_bytes < (old ? DEVSYM__MIN_HUGE_ALLOCATION_BYTES : DEVSYM__MIN_SPARE_HOST_BYTES) ||
+         old_bytes >= REMAPPED_BYTES)) {
         grown = realloc(old, size_bytes);
     } else if (is_allowed) {
         /* Room that is never touched costs nothing, and saves copies. */

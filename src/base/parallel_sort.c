@@ -88,7 +88,7 @@ static void sort_bucket(void *argument, devsym__chunk chunk) {
 }
 
 devsym_status devsym__sort_parallel(devsym__workers *workers, void *items, size_t count,
-                                  size_t item_bytes) {
+                                    size_t item_bytes) {
     if (devsym__chunk_count(count) == 1) {
         return devsym__sort(items, count, item_bytes);
     }

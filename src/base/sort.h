@@ -11,7 +11,7 @@ devsym_status devsym__sort(void *items, size_t count, size_t item_bytes);
 
 /* The same, on several threads if there are many items. */
 devsym_status devsym__sort_parallel(devsym__workers *workers, void *items, size_t count,
-                                  size_t item_bytes);
+                                    size_t item_bytes);
 
 /* Sorts back and forth between two buffers, and returns the one that has the result. */
 void *devsym__sort_between(void *items, void *spare, size_t count, size_t item_bytes);

@@ -57,6 +57,8 @@ extern struct devsym__tunable {
  * small. The others are packed anew, which keeps them contiguous. */
 #define DEVSYM__MIN_REUSED_BLOCK_BYTES (64 * DEVSYM__KIB)
 #define DEVSYM__MAX_REUSED_GRAPH_BLOCKS 64
+/* Allocations of this size are then made at the far end of a hole. */
+#define DEVSYM__MIN_FAR_END_BYTES (16 * DEVSYM__KIB)
 /* Empty slabs up to this size in all are kept for later uploads. */
 #define DEVSYM__MAX_SPARE_SLAB_BYTES (64 * DEVSYM__MIB)
 /* Smaller slabs are rounded up by at most a quarter once a registry makes asynchronous calls. */
@@ -109,8 +111,8 @@ extern struct devsym__tunable {
 #define DEVSYM__MAX_REPROBED_PAGES 32
 /* A range of this size is always undone if it brings a bad count. */
 #define DEVSYM__MAX_SMALL_RANGE_BYTES (4 * DEVSYM__KIB)
-/* So is a range of this size, of plain integers that a description may read. A bad count in a larger
- * one is refused by the next whole download. */
+/* So is a range of this size, of plain integers that a description may read. A bad count in a
+ * larger one is refused by the next whole download. */
 #define DEVSYM__MAX_UNDONE_BYTES (32 * DEVSYM__MIB)
 
 #endif

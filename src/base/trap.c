@@ -122,9 +122,11 @@ devsym_status devsym__trap_open(devsym__trap *trap) {
         trap->is_open = true;
     }
     drop_lock();
-    return error ? DEVSYM__FAIL(DEVSYM_ERROR_STATE,
-                            "cannot install a handler for SIGSEGV (%s); use DEVSYM_FLAG_NO_SIGNALS",
-                            strerror(error)) : DEVSYM_OK;
+    return error ? DEVSYM__FAIL(
+                       DEVSYM_ERROR_STATE,
+                       "cannot install a handler for SIGSEGV (%s); use DEVSYM_FLAG_NO_SIGNALS",
+                       strerror(error))
+                 : DEVSYM_OK;
 }
 
 void devsym__trap_close(devsym__trap *trap) {

@@ -15,7 +15,7 @@ typedef struct {
     devsym__range watched;          /* set by the caller */
     _Atomic uint64_t fault_address; /* of a read that was stopped */
     _Atomic bool is_open;
-    bool was_blocked;               /* SIGSEGV, in the thread that opened the trap */
+    bool was_blocked; /* SIGSEGV, in the thread that opened the trap */
 } devsym__trap;
 
 /* Traps of several threads may be open at once. One may be opened late, by the code that runs in

@@ -23,7 +23,8 @@ devsym_status devsym__sort_roots(devsym__root_ranges *roots) {
 const devsym__root_range *devsym__root_at(const devsym__root_ranges *roots, size_t own,
                                           devsym__range range) {
     const uint64_t end = devsym__end_of(range);
-    if (range.start >= roots->items[roots->count - 1].furthest_end || end <= roots->items[0].start) {
+    if (range.start >= roots->items[roots->count - 1].furthest_end ||
+        end <= roots->items[0].start) {
         return NULL;
     }
     const devsym__root_range *holding = NULL, *overlapping = NULL;
@@ -59,7 +60,8 @@ static bool try_target(devsym__discoverer *self, size_t edge_index, devsym__rang
     const devsym__graph *graph = &self->trace.graph;
     const devsym__edge edge = graph->edges.items[edge_index];
     const uint16_t flags = graph->statements.items[edge.statement].target_flags;
-    const uint32_t target = edge.has_detail ? graph->details.items[edge.target].target : edge.target;
+    const uint32_t target =
+        edge.has_detail ? graph->details.items[edge.target].target : edge.target;
     if (!flags || (flags & DEVSYM__BLOCK_SCRATCH) || target == DEVSYM__NO_BLOCK ||
         target < self->first_block) {
         return false;
@@ -109,13 +111,17 @@ static devsym_status note_stray(devsym__discoverer *self, uint64_t address) {
 }
 
 static inline uint32_t add_block(devsym__discoverer *self, const devsym__statement *statement,
-                                 devsym__range range) {
+                                 devsym__range range, const devsym__extent *extent, bool is_plain) {
     devsym__graph *graph = &self->trace.graph;
     const unsigned alignment_bits = statement->kind == DEVSYM__KIND_BYTES
                                         ? (unsigned)__builtin_ctzll(range.start | BYTES_ALIGNMENT)
                                         : statement->alignment_bits;
-    graph->blocks.items[graph->blocks.count] =
-        (devsym__block){range.start, range.size_bytes, alignment_bits, statement->target_flags};
+    devsym__block block =
+        devsym__make_block(range, (uint64_t)1 << alignment_bits, statement->target_flags);
+    if (!is_plain && (extent->options & DEVSYM__OPTION_ALIGN)) {
+        block.placement = devsym__max((uint64_t)extent->alignment, devsym__alignment_of(&block));
+    }
+    graph->blocks.items[graph->blocks.count] = block;
     return self->first_block + (uint32_t)graph->blocks.count++;
 }
 
@@ -135,7 +141,8 @@ queue_objects(devsym__discoverer *self, devsym__range objects, const devsym__ext
               uint32_t *same) {
     devsym__trace *trace = &self->trace;
     const devsym__visit_key key = devsym__key_for(trace, objects, extent);
-    if (objects.start == trace->root->address && key.type->size_bytes == trace->graph.struct_bytes) {
+    if (objects.start == trace->root->address &&
+        key.type->size_bytes == trace->graph.struct_bytes) {
         *same = objects.size_bytes == trace->graph.struct_bytes ? 0 : DEVSYM__NO_BLOCK;
         return DEVSYM_OK;
     }
@@ -156,12 +163,11 @@ queue_objects(devsym__discoverer *self, devsym__range objects, const devsym__ext
 
 /* Refuses it before anything walks its elements. */
 static devsym_status refuse_size(devsym__trace *trace, const devsym__counts *counts) {
-    return DEVSYM__FAIL_AT_LATEST(trace, DEVSYM_ERROR_NO_MEMORY,
-                                  "has %" PRId64 " elements, which take %" PRIu64
-                                  " bytes, and the device's whole memory has %" PRIu64
-                                  "; check its count",
-                                  counts->capacity, counts->room_bytes,
-                                  trace->options->max_array_bytes);
+    return DEVSYM__FAIL_AT_LATEST(
+        trace, DEVSYM_ERROR_NO_MEMORY,
+        "has %" PRId64 " elements, which take %" PRIu64
+        " bytes, and the device's whole memory has %" PRIu64 "; check its count",
+        counts->capacity, counts->room_bytes, trace->options->max_array_bytes);
 }
 
 /* Device memory is mapped in whole pages of this size, so one question settles a page. */
@@ -211,11 +217,19 @@ add_target(devsym__discoverer *self, uint64_t pointer, const devsym__counts *cou
     }
     uint32_t same = DEVSYM__NO_BLOCK;
     if (statement->type && !is_scratch && counts->used_bytes > 0) {
-        DEVSYM__TRY(queue_objects(self, (devsym__range){start, counts->used_bytes}, extent, &same));
+        const devsym__range objects = {start, counts->used_bytes};
+        if (!is_plain && (extent->options & DEVSYM__OPTION_UNSHARED)) {
+            const devsym__visit_key key = devsym__key_for(trace, objects, extent);
+            DEVSYM__TRY(devsym__add_visit(trace, &key));
+        } else {
+            DEVSYM__TRY(queue_objects(self, objects, extent, &same));
+        }
     }
+    /* Such a statement needs a block of its own, to be merged or kept apart. */
+    const unsigned own_options = DEVSYM__OPTION_ALIGN | DEVSYM__OPTION_UNSHARED;
+    same = !is_plain && (extent->options & own_options) ? DEVSYM__NO_BLOCK : same;
     const bool is_whole =
-        is_plain ||
-        (!overlap_bytes && counts->first == 0 && counts->count == counts->capacity);
+        is_plain || (!overlap_bytes && counts->first == 0 && counts->count == counts->capacity);
     if (is_whole && same != DEVSYM__NO_BLOCK) {
         devsym__latest_edge(trace)->target = same;
         if (same != 0) {
@@ -224,7 +238,8 @@ add_target(devsym__discoverer *self, uint64_t pointer, const devsym__counts *cou
         return DEVSYM_OK;
     }
     const uint32_t block = add_block(
-        self, statement, (devsym__range){start - overlap_bytes, counts->room_bytes + overlap_bytes});
+        self, statement, (devsym__range){start - overlap_bytes, counts->room_bytes + overlap_bytes},
+        extent, is_plain);
     if (is_whole) {
         devsym__latest_edge(trace)->target = block;
         return DEVSYM_OK;
@@ -308,6 +323,7 @@ static int record(devsym__tracer *tracer, const devsym__site *site, const void *
     if (devsym__misses_context(site)) {
         /* A description may test its context for NULL, so only a read through it is an error. */
         self->findings->missed_context = site->text;
+        self->trace.graph.may_need_context = true;
         return self->trace.options->uses_signals &&
                devsym__trap_open(&self->findings->trap) != DEVSYM_OK;
     }
@@ -328,8 +344,8 @@ static devsym_status start(devsym__trace *trace) {
     trace->graph.block_flags = DEVSYM__ROOT_FLAGS;
     const devsym_type *type = trace->root->type;
     return DEVSYM__PUSH(&trace->graph.blocks,
-                        (devsym__block){trace->root->address, type->size_bytes,
-                                        (unsigned)__builtin_ctzll(type->alignment), DEVSYM__ROOT_FLAGS});
+                        devsym__make_block((devsym__range){trace->root->address, type->size_bytes},
+                                           type->alignment, DEVSYM__ROOT_FLAGS));
 }
 
 static devsym_status trace_each(void *argument) {
@@ -350,16 +366,12 @@ static devsym_status trace_roots(devsym__findings *findings) {
                                          .start = start,
                                          .refusal = DEVSYM_ERROR_DESCRIPTION},
                                .findings = findings};
-    /* Linux maps nothing below 64 KiB, and a context is seldom larger than this. */
-    findings->trap.watched = (devsym__range){0, DEVSYM__MIB};
+    findings->trap.watched = DEVSYM__NEAR_NULL;
     devsym_status status = devsym__run_trapped(&findings->trap, trace_each, &self);
     devsym__trap_close(&findings->trap);
     if (status == DEVSYM__INTERRUPTED) {
-        status = devsym__blame(DEVSYM__FAIL(DEVSYM_ERROR_DESCRIPTION,
-                                            "a description reads DEVSYM_CONTEXT(%s), and has none; "
-                                            "give one with devsym_set_context or DEVSYM_WITH",
-                                            findings->missed_context),
-                               discovery->roots[self.number].name);
+        status =
+            devsym__refuse_no_context(&discovery->roots[self.number], findings->missed_context);
     }
     findings->has_views = self.has_views;
     for (size_t i = 0; self.chunks && i < DEVSYM__MAX_CHUNKS; i++) {

@@ -21,7 +21,7 @@ typedef struct {
 
     /* The result. The caller may take a graph and leave NULL. */
     devsym__graph **graphs;
-    devsym__aliases aliases; /* in order of `copy` */
+    devsym__aliases aliases;  /* in order of `copy` */
     bool has_separate_copies; /* two blocks of the call overlap on the host and stay apart */
 } devsym__discovery;
 

@@ -42,7 +42,8 @@ typedef struct devsym__discoverer {
     uint32_t number; /* of the root */
     devsym__holder previous_holder;
     bool has_views;
-    /* Numbers of pages that are known to be no device memory, each at its number modulo the size. */
+    /* Numbers of pages that are known to be no device memory, each at its number modulo the size.
+     */
     uint32_t host_pages[128];
 
     /* A worker's discoverer records a chunk of the visits of `whole`. Its blocks are numbered from

@@ -1,5 +1,5 @@
-/* Puts a graph's edges in order of holder and offset, so that a copy can walk a block and its fields
- * side by side. */
+/* Puts a graph's edges in order of holder and offset, so that a copy can walk a block and its
+ * fields side by side. */
 #include "base/chunks.h"
 #include "base/index.h"
 #include "graph/graph.h"

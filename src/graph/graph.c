@@ -61,12 +61,12 @@ devsym_status devsym__graph_take(devsym__graph *built, devsym__graph **graph) {
 }
 
 static devsym_status copy_tables(const devsym__graph *graph, devsym__graph *copy) {
-#define COPY(table)                                                                        \
-    if (graph->table.count > 0) {                                                          \
-        DEVSYM__TRY(DEVSYM__RESERVE(&copy->table, graph->table.count));                    \
-        memcpy(copy->table.items, graph->table.items,                                      \
-               graph->table.count * sizeof *graph->table.items);                           \
-        copy->table.count = graph->table.count;                                            \
+#define COPY(table)                                                     \
+    if (graph->table.count > 0) {                                       \
+        DEVSYM__TRY(DEVSYM__RESERVE(&copy->table, graph->table.count)); \
+        memcpy(copy->table.items, graph->table.items,                   \
+               graph->table.count * sizeof *graph->table.items);        \
+        copy->table.count = graph->table.count;                         \
     }
     FOR_EACH_TABLE(COPY)
 #undef COPY

@@ -20,6 +20,9 @@
 /* More than any machine addresses, and small enough that sums of sizes cannot overflow. */
 #define DEVSYM__MAX_ARRAY_BYTES ((uint64_t)1 << 47)
 
+/* What a block can hold, which is more than any GPU has. */
+#define DEVSYM__MAX_BLOCK_BYTES (((uint64_t)1 << 41) - 1)
+
 #define DEVSYM__DEFAULT_MAX_EDGES ((uint64_t)1 << 26)
 
 /* No process has memory here. Restored blocks that no host array stands behind are placed above. */
@@ -41,18 +44,27 @@ enum {
     DEVSYM__BLOCK_HOLDS_FIELDS = 1 << 5,
     /* Uploads do not send all of it, so it starts as zero and keeps what kernels write. */
     DEVSYM__BLOCK_KEPT = 1 << 6,
-    DEVSYM__BLOCK_SCRATCH = 1 << 7, /* has no host memory */
-    DEVSYM__BLOCK_ROOT = 1 << 8,    /* a symbol's struct; after block 0, another symbol's */
+    DEVSYM__BLOCK_SCRATCH = 1 << 7,  /* has no host memory */
+    DEVSYM__BLOCK_ROOT = 1 << 8,     /* a symbol's struct; after block 0, another symbol's */
+    DEVSYM__BLOCK_UNSHARED = 1 << 9, /* alone among blocks, it may overlap others on the host */
     DEVSYM__ROOT_FLAGS = DEVSYM__BLOCK_ROOT | DEVSYM__BLOCK_OWNED | DEVSYM__BLOCK_SENT |
                          DEVSYM__BLOCK_WRITTEN | DEVSYM__BLOCK_READ | DEVSYM__BLOCK_HOLDS_FIELDS
 };
 
 typedef struct {
     uint64_t host;
-    uint64_t size_bytes : 48;
-    uint64_t alignment_bits : 4; /* the device address equals `host` in this many low bits */
-    uint64_t flags : 12;
+    uint64_t size_bytes : 41;
+    /* The alignment, a power of two, plus the phase: what the device address is modulo that. */
+    uint64_t placement : 13;
+    uint64_t flags : 10;
 } devsym__block;
+
+/* A block whose device address has the phase of its host address. */
+static inline devsym__block devsym__make_block(devsym__range host, uint64_t alignment,
+                                               unsigned flags) {
+    return (devsym__block){host.start, host.size_bytes, alignment + (host.start & (alignment - 1)),
+                           flags};
+}
 
 /* A statement of a description, with the options and the direction that it ran with. */
 typedef struct {
@@ -100,14 +112,15 @@ typedef struct {
     /* The edges from here on are hidden. Their statements no longer run, as after a lowered count,
      * but their fields still hold pointers, which must not travel as bytes. */
     uint32_t live_edge_count;
-    uint16_t block_flags;     /* no block has any other */
-    bool has_views;           /* NULL ones too, which a kernel may set */
-    bool has_inputs;          /* host memory that downloads leave alone */
-    bool passes_context;      /* a statement has DEVSYM_WITH */
-    bool had_context;         /* the symbol had one */
-    bool is_packed;           /* the tables follow this struct in its allocation */
-    uint64_t struct_bytes;    /* block 0 without its flexible member */
-    uint64_t max_field_bytes; /* of pointers, host-only fields and members that are inputs */
+    uint16_t block_flags;          /* no block has any other */
+    bool has_views;                /* NULL ones too, which a kernel may set */
+    bool has_inputs;               /* host memory that downloads leave alone */
+    bool passes_context;           /* a statement has DEVSYM_WITH */
+    bool may_need_context;         /* the symbol had one, or a description asked for one in vain */
+    bool has_strided;              /* a statement describes a grid with gaps */
+    bool is_packed;                /* the tables follow this struct in its allocation */
+    uint64_t struct_bytes;         /* block 0 without its flexible member */
+    uint64_t max_field_bytes;      /* of pointers, host-only fields and members that are inputs */
     struct devsym__lookup *lookup; /* built by the first call that starts from a host address */
 } devsym__graph;
 
@@ -172,6 +185,11 @@ static inline bool devsym__misses_context(const devsym__site *site) {
     return site->kind == DEVSYM__KIND_NO_CONTEXT;
 }
 
+/* Where a read through a NULL context lands. Programs have no memory there. */
+#define DEVSYM__NEAR_NULL ((devsym__range){0, DEVSYM__MIB})
+
+devsym_status devsym__refuse_no_context(const devsym__root *root, const char *type_name);
+
 /* Whether the field is a pointer whose value differs between host and device. */
 static inline bool devsym__is_relocated(const devsym__statement *statement) {
     return statement->kind <= DEVSYM__KIND_VIEW;
@@ -220,7 +238,15 @@ static inline const devsym__block *devsym__block_at(const devsym__graph *graph, 
 }
 
 static inline uint64_t devsym__alignment_of(const devsym__block *block) {
-    return (uint64_t)1 << block->alignment_bits;
+    return (uint64_t)1 << (31 - __builtin_clz(block->placement));
+}
+
+static inline uint64_t devsym__phase_of(const devsym__block *block) {
+    return block->placement - devsym__alignment_of(block);
+}
+
+static inline bool devsym__suits_address(const devsym__block *block, uint64_t device) {
+    return device % devsym__alignment_of(block) == devsym__phase_of(block);
 }
 
 static inline bool devsym__is_other_root(const devsym__graph *graph, size_t block) {

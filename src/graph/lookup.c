@@ -216,8 +216,8 @@ devsym__range_contents devsym__contents_of(const devsym__graph *graph, uint32_t 
         if (statement->target_flags & DEVSYM__BLOCK_READ) {
             return DEVSYM__LIKELY_COUNTS;
         }
-        if (!(devsym__site_flags(statement->site) & DEVSYM__SITE_FLOATING) && !is_row(graph, edge) &&
-            !is_last_of_object(graph, edge)) {
+        if (!(devsym__site_flags(statement->site) & DEVSYM__SITE_FLOATING) &&
+            !is_row(graph, edge) && !is_last_of_object(graph, edge)) {
             contents = DEVSYM__POSSIBLE_COUNTS;
         }
     }
@@ -225,10 +225,14 @@ devsym__range_contents devsym__contents_of(const devsym__graph *graph, uint32_t 
 }
 
 /* `*arrays_left` bounds the work, since many statements may describe one array. */
-static bool holders_match(const devsym__replay *replay, devsym__range range, int *arrays_left) {
+static bool holders_match(const devsym__replay *replay, devsym__range range, bool is_field,
+                          int *arrays_left) {
+    /* Any member of an object may describe what lies in an array that the object's field leads to.
+     */
+    const devsym__range members = is_field ? (devsym__range){0, 0} : range;
     const devsym__graph *graph = replay->graph;
     if (meets_struct(graph, range) &&
-        !devsym__object_matches(replay, replay->root->type, graph->blocks.items[0].host, range)) {
+        !devsym__object_matches(replay, replay->root->type, graph->blocks.items[0].host, members)) {
         return false;
     }
     uint32_t edge;
@@ -239,7 +243,7 @@ static bool holders_match(const devsym__replay *replay, devsym__range range, int
             const uint64_t address = devsym__field_address(graph, &field) -
                                      (field.statement->kind == DEVSYM__KIND_FLEXIBLE);
             if (--*arrays_left < 0 ||
-                !holders_match(replay, (devsym__range){address, 1}, arrays_left)) {
+                !holders_match(replay, (devsym__range){address, 1}, true, arrays_left)) {
                 return false;
             }
             continue;
@@ -247,9 +251,10 @@ static bool holders_match(const devsym__replay *replay, devsym__range range, int
         const uint64_t start = range_of(graph, &field).start;
         const uint64_t end = devsym__min(start + field.used_bytes, devsym__end_of(range));
         const uint64_t skipped = (devsym__max(range.start, start) - start) / type->size_bytes;
-        for (uint64_t at = devsym__is_visited(graph, edge) ? start + skipped * type->size_bytes : end;
+        for (uint64_t at = devsym__is_visited(graph, edge) ? start + skipped * type->size_bytes
+                                                           : end;
              at < end; at += type->size_bytes) {
-            if (!devsym__object_matches(replay, type, at, range)) {
+            if (!devsym__object_matches(replay, type, at, members)) {
                 return false;
             }
         }
@@ -258,5 +263,5 @@ static bool holders_match(const devsym__replay *replay, devsym__range range, int
 }
 
 bool devsym__holders_match(const devsym__replay *replay, devsym__range range) {
-    return holders_match(replay, range, &(int){DEVSYM__MAX_LINEAR_SEARCH});
+    return holders_match(replay, range, false, &(int){DEVSYM__MAX_LINEAR_SEARCH});
 }

@@ -15,6 +15,7 @@ typedef DEVSYM__VECTOR(item) items;
 
 typedef struct {
     devsym__merger merger;
+    items unshared;
     items blocks, views, scratch; /* a view's index is its edge, and scratch's is its block */
     devsym__index empties;        /* the pointers of empty arrays; listed when first needed */
     bool has_empties;
@@ -77,12 +78,30 @@ static devsym_status read_edges(sweeper *self, uint32_t number) {
                         (devsym__root_range){root.host, root.host + root.size_bytes, 0, number});
 }
 
-static devsym_status refuse_overlap(const sweeper *self, item block, size_t root) {
-    const devsym__graph *graph = graph_of(self, block.graph);
+static uint32_t edge_to(const devsym__graph *graph, uint32_t block) {
     uint32_t edge = 0;
-    while (devsym__field_at(graph, edge).target != block.index) {
+    while (devsym__field_at(graph, edge).target != block) {
         edge++;
     }
+    return edge;
+}
+
+static bool has_own_alignment(const devsym__graph *graph, uint32_t block) {
+    return devsym__field_at(graph, edge_to(graph, block)).statement->options & DEVSYM__OPTION_ALIGN;
+}
+
+static devsym_status refuse_alignment(const sweeper *self, item block) {
+    const devsym__graph *graph = graph_of(self, block.graph);
+    return DEVSYM__FAIL_AT(name_of(self, block.graph), graph, edge_to(graph, block.index),
+                           DEVSYM_ERROR_DESCRIPTION,
+                           "overlaps other memory of this call, and no device address suits the "
+                           "alignments of both; give the one with DEVSYM_ALIGN a copy of its own, "
+                           "with DEVSYM_UNSHARED");
+}
+
+static devsym_status refuse_overlap(const sweeper *self, item block, size_t root) {
+    const devsym__graph *graph = graph_of(self, block.graph);
+    const uint32_t edge = edge_to(graph, block.index);
     if (devsym__field_at(graph, edge).statement->kind == DEVSYM__KIND_FLEXIBLE) {
         return DEVSYM__FAIL_AT(name_of(self, block.graph), graph, edge, DEVSYM_ERROR_DESCRIPTION,
                                "is a flexible member, and the global \"%s\" has no room for it; "
@@ -106,12 +125,21 @@ static devsym_status read_blocks(sweeper *self, uint32_t number) {
             continue;
         }
         const item listed = {block.host, number, i};
+        if (block.flags & DEVSYM__BLOCK_UNSHARED) {
+            DEVSYM__TRY(DEVSYM__PUSH(&self->unshared, listed));
+            self->merger.discovery->has_separate_copies = true;
+            continue;
+        }
         const devsym__root_range *root = devsym__root_at(
             &self->merger.findings->roots, number, (devsym__range){block.host, block.size_bytes});
         if (!root) {
             self->blocks.items[self->blocks.count++] = listed;
         } else if (block.host < root->start || block.host + block.size_bytes > root->end) {
             return refuse_overlap(self, listed, root->root);
+        } else if (devsym__alignment_of(&block) >
+                       devsym__alignment_of(&self->merger.payloads.items[root->root].block) &&
+                   has_own_alignment(graph, i)) {
+            return refuse_alignment(self, listed);
         } else {
             *payload_of(self, listed) = (uint32_t)root->root;
         }
@@ -125,9 +153,17 @@ static devsym_status assign(sweeper *self, item listed, bool joins) {
     DEVSYM__TRY(joins ? DEVSYM_OK : add_payload(self, block));
     *payload_of(self, listed) = (uint32_t)self->merger.payloads.count - 1;
     devsym__block *payload = &self->merger.payloads.items[self->merger.payloads.count - 1].block;
-    payload->size_bytes =
-        devsym__max(payload->size_bytes, block.host + block.size_bytes - payload->host);
-    payload->alignment_bits = devsym__max(payload->alignment_bits, block.alignment_bits);
+    const uint64_t offset = block.host - payload->host;
+    if (offset + block.size_bytes > DEVSYM__MAX_BLOCK_BYTES) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_NO_MEMORY, "its arrays overlap over more than 2 TiB");
+    }
+    payload->size_bytes = devsym__max(payload->size_bytes, offset + block.size_bytes);
+    const uint64_t own = devsym__alignment_of(&block), joint = devsym__alignment_of(payload);
+    const uint64_t phase = (devsym__phase_of(&block) - offset) & (own - 1);
+    if ((phase - devsym__phase_of(payload)) & (devsym__min(own, joint) - 1)) {
+        return refuse_alignment(self, listed);
+    }
+    payload->placement = own > joint ? own + phase : payload->placement;
     payload->flags |= block.flags & (DEVSYM__BLOCK_SCRATCH | DEVSYM__BLOCK_KEPT);
     return DEVSYM_OK;
 }
@@ -157,10 +193,14 @@ static devsym_status sweep(sweeper *self) {
         end = payload->host + payload->size_bytes;
     }
     self->merger.scratch_begin = self->merger.payloads.count;
+    for (size_t i = 0; i < self->unshared.count; i++) {
+        DEVSYM__TRY(assign(self, self->unshared.items[i], false));
+    }
     /* Statements for one field, as in a struct that symbols share, get one payload. */
     for (size_t i = 0; i < self->scratch.count; i++) {
-        DEVSYM__TRY(assign(self, self->scratch.items[i],
-                           i > 0 && self->scratch.items[i].start == self->scratch.items[i - 1].start));
+        DEVSYM__TRY(
+            assign(self, self->scratch.items[i],
+                   i > 0 && self->scratch.items[i].start == self->scratch.items[i - 1].start));
     }
     return DEVSYM_OK;
 }
@@ -233,8 +273,8 @@ static devsym_status resolve_view(sweeper *self, item view, size_t *hint) {
                          devsym__root_at(&self->merger.findings->roots, view.graph, last_byte);
     const uint32_t before =
         is_at_start && may_end ? payload_at(self, view.graph, last_byte, hint) : DEVSYM__NO_BLOCK;
-    const bool means_the_end = before != DEVSYM__NO_BLOCK &&
-                               (inside == DEVSYM__NO_BLOCK || ends_a_neighbour(graph, view));
+    const bool means_the_end =
+        before != DEVSYM__NO_BLOCK && (inside == DEVSYM__NO_BLOCK || ends_a_neighbour(graph, view));
     const uint32_t target = means_the_end ? before : inside;
     graph->details.items[graph->edges.items[view.index].target].target = target;
     if (target != DEVSYM__NO_BLOCK) {
@@ -325,6 +365,7 @@ devsym_status devsym__merge_blocks(devsym__findings *findings) {
     devsym__discard(self.merger.payload_of);
     devsym__discard(self.merger.stray_payloads);
     devsym__discard(self.blocks.items);
+    devsym__discard(self.unshared.items);
     devsym__discard(self.views.items);
     devsym__discard(self.scratch.items);
     devsym__discard(self.empties.items);

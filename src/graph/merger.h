@@ -6,15 +6,15 @@
 #include "graph/discoverer.h"
 
 typedef struct {
-    devsym__block block;        /* with the flags that hold for every sharer */
-    devsym__block_id original;  /* in the first graph that has it */
-    devsym__block_id latest;    /* in the latest graph that has it */
+    devsym__block block;       /* with the flags that hold for every sharer */
+    devsym__block_id original; /* in the first graph that has it */
+    devsym__block_id latest;   /* in the latest graph that has it */
 } devsym__merged;
 
 typedef struct {
     devsym__findings *findings;
     devsym__discovery *discovery;
-    /* The roots, then host memory in order of address, then scratch. */
+    /* The roots, then host memory in order of address, then unshared copies and scratch. */
     DEVSYM__VECTOR(devsym__merged) payloads;
     size_t scratch_begin;
     size_t *first_blocks; /* where each graph's blocks start in `payload_of` */

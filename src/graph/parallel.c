@@ -142,6 +142,7 @@ static devsym_status take_side_tables(batch *self, size_t number) {
                                            part->trace.visit_set.contexts.items[i]));
     }
     whole->graph.block_flags |= graph->block_flags;
+    whole->graph.may_need_context |= graph->may_need_context;
     self->whole->has_views |= part->has_views;
     return DEVSYM_OK;
 }
@@ -187,9 +188,8 @@ static bool place_chunks(batch *self, size_t chunk_count) {
 }
 
 devsym_status devsym__discover_in_parallel(devsym__trace *trace, size_t *next) {
-    batch self = {.whole = (devsym__discoverer *)trace,
-                  .options = *trace->options,
-                  .first_visit = *next};
+    batch self = {
+        .whole = (devsym__discoverer *)trace, .options = *trace->options, .first_visit = *next};
     self.options.max_edges = MAX_CHUNK_EDGES;
     if (!self.whole->chunks) {
         self.whole->chunks = devsym__allocate_zeroed(DEVSYM__MAX_CHUNKS, sizeof *self.whole);

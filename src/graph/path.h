@@ -1,4 +1,5 @@
-/* Names for edges, such as `cells[17].ids`. A statement's source text is used here and nowhere else.
+/* Names for edges, such as `cells[17].ids`. A statement's source text is used here and nowhere
+ * else.
  */
 #ifndef DEVSYM_GRAPH_PATH_H
 #define DEVSYM_GRAPH_PATH_H
@@ -17,7 +18,8 @@ const char *devsym__field_name(const devsym__site *site);
 int devsym__path_step(char *text, size_t text_bytes, const devsym__graph *graph, uint32_t parent,
                       uint32_t edge);
 
-/* Whether the field of `edge` lies in the member that `parent` is, or in the memory it points to. */
+/* Whether the field of `edge` lies in the member that `parent` is, or in the memory it points to.
+ */
 bool devsym__lies_in(const devsym__graph *graph, uint32_t parent, uint32_t edge);
 
 /* Records the cause "<path> <formatted text>". */
@@ -25,7 +27,7 @@ void devsym__set_edge_cause(const devsym__graph *graph, uint32_t edge, const cha
     __attribute__((format(printf, 3, 4), cold));
 
 /* Fails with such a cause, and blames the symbol called `name`. */
-#define DEVSYM__FAIL_AT(name, graph, edge, status, ...)                                      \
+#define DEVSYM__FAIL_AT(name, graph, edge, status, ...)                                       \
     (devsym__set_edge_cause(graph, (uint32_t)(edge), __VA_ARGS__), devsym__set_culprit(name), \
      (status))
 

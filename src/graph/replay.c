@@ -11,7 +11,7 @@ enum {
 };
 
 typedef struct {
-    devsym__tracer tracer; /* first, so that a statement's tracer is the player */
+    devsym__tracer tracer;          /* first, so that a statement's tracer is the player */
     const devsym__edge *next, *end; /* `end` is where the current visit's edges stop */
     bool has_stopped;
     const devsym__block *blocks;
@@ -19,6 +19,8 @@ typedef struct {
     uint64_t base;
     const uint64_t *offsets; /* NULL on the host */
 
+    devsym__trap *trap;                  /* may be NULL */
+    const char *_Atomic *missed_context; /* where to note the name of its type; may be NULL */
     const devsym__replay *replay;
     const devsym__graph *graph;
     const devsym__edge *limit;
@@ -57,6 +59,17 @@ static bool counts_match(const player *self, const devsym__edge *edge, const dev
            extent->first == 0 && capacity == extent->count;
 }
 
+static bool is_aligned(const player *self, const devsym__field *field,
+                       const devsym__extent *extent) {
+    if (!(extent->options & DEVSYM__OPTION_ALIGN) || !devsym__has_target(field)) {
+        return true;
+    }
+    const devsym__block *block = &self->blocks[field->target];
+    const uint64_t alignment = (uint64_t)extent->alignment;
+    return alignment > 0 && devsym__alignment_of(block) % alignment == 0 &&
+           (devsym__phase_of(block) + field->start) % alignment == 0;
+}
+
 static void play_member(player *self, const devsym__edge *edge, uint64_t address,
                         const void *context) {
     const devsym__statement *statement = &self->statements[edge->statement];
@@ -81,7 +94,8 @@ __attribute__((noinline)) static int play_in_full(player *self, uint64_t address
     const uint64_t pointer = devsym__has_target(&field) ? self->blocks[field.target].host : 0;
     if ((!self->offsets && devsym__has_value(&field) &&
          devsym__load_address(address) != pointer + field.pointer) ||
-        !counts_match(self, edge, &field, address, extent)) {
+        !counts_match(self, edge, &field, address, extent) ||
+        (self->replay->checks_alignment && !is_aligned(self, &field, extent))) {
         return self->has_stopped = true;
     }
     self->next++;
@@ -97,18 +111,27 @@ __attribute__((noinline)) static int play_in_full(player *self, uint64_t address
     return self->has_stopped;
 }
 
+static int stop_at(player *self, const devsym__site *site) {
+    if (!devsym__misses_context(site)) {
+        self->has_stopped = true;
+    } else if (self->missed_context) {
+        *self->missed_context = site->text;
+    }
+    return self->has_stopped;
+}
+
 static inline __attribute__((always_inline)) int play(player *self, const devsym__site *site,
                                                       uint64_t address,
                                                       const devsym__extent *extent, bool is_copy) {
     if (self->has_stopped || self->next == self->end) {
-        return self->has_stopped |= !devsym__misses_context(site);
+        return stop_at(self, site);
     }
     const devsym__edge edge = *self->next;
     const devsym__statement *statement = &self->statements[edge.statement];
     __builtin_prefetch((const char *)self->next + PREFETCH_BYTES);
     if (statement->site != site || statement->options != extent->options ||
         address != address_of(self, edge.holder, is_copy) + edge.offset) {
-        return self->has_stopped = !devsym__misses_context(site);
+        return stop_at(self, site);
     }
     if (!statement->is_plain || edge.has_detail || self->contexts) {
         return play_in_full(self, address, extent);
@@ -233,10 +256,6 @@ static size_t visits_queued_before(const devsym__graph *graph, const devsym__edg
     return low;
 }
 
-static devsym__trap *trap_of(const player *self) {
-    return self->replay->copy ? self->replay->copy->trap : NULL;
-}
-
 typedef struct {
     const player *whole;
     const devsym__edge *differences[DEVSYM__MAX_CHUNKS];
@@ -250,7 +269,7 @@ static void play_chunk(void *argument, devsym__chunk chunk) {
     part.visit += chunk.begin;
     part.next = first_edge_of(part.graph, part.visit);
     part.next_queued = visits_queued_before(part.graph, part.next);
-    self->statuses[chunk.number] = devsym__run_trapped(trap_of(&part), play_chunk_visits, &part);
+    self->statuses[chunk.number] = devsym__run_trapped(part.trap, play_chunk_visits, &part);
     self->differences[chunk.number] = part.has_stopped ? part.next : NULL;
 }
 
@@ -281,15 +300,16 @@ static inline player make_player(const devsym__replay *replay) {
                     .statements = graph->statements.items,
                     .base = copy ? copy->base : 0,
                     .offsets = copy ? copy->offsets : NULL,
+                    .trap = copy ? copy->trap : NULL,
                     .replay = replay,
                     .graph = graph,
                     .limit = graph->edges.items + graph->live_edge_count,
                     .visit_end = graph->visits.count};
 }
 
-devsym_status devsym__run_replay(const devsym__replay *replay, uint32_t *difference) {
+static inline devsym_status play_all(player self, uint32_t *difference) {
+    const devsym__replay *replay = self.replay;
     const devsym__graph *graph = replay->graph;
-    player self = make_player(replay);
     const bool is_limited = replay->enough_edges && replay->enough_edges < graph->live_edge_count;
     size_t context_count = graph->visits.count;
     if (is_limited) {
@@ -302,9 +322,9 @@ devsym_status devsym__run_replay(const devsym__replay *replay, uint32_t *differe
             return DEVSYM_ERROR_NO_MEMORY;
         }
     }
-    devsym_status status = devsym__run_trapped(trap_of(&self), play_root, &self);
+    devsym_status status = devsym__run_trapped(self.trap, play_root, &self);
     while (status == DEVSYM_OK && self.visit < self.visit_end && !self.has_stopped) {
-        status = devsym__run_trapped(trap_of(&self), play_until_batch, &self);
+        status = devsym__run_trapped(self.trap, play_until_batch, &self);
         if (status == DEVSYM_OK && self.visit < self.visit_end && !self.has_stopped) {
             status = play_batch(&self);
         }
@@ -316,6 +336,26 @@ devsym_status devsym__run_replay(const devsym__replay *replay, uint32_t *differe
                       ? DEVSYM__NO_EDGE
                       : (uint32_t)(self.next - graph->edges.items);
     return status;
+}
+
+devsym_status devsym__run_replay(const devsym__replay *replay, uint32_t *difference) {
+    player self = make_player(replay);
+    const char *_Atomic missed_context = "";
+    devsym__trap trap = {.watched = DEVSYM__NEAR_NULL};
+    const bool guards_context = replay->graph->may_need_context && !replay->root->context &&
+                                !replay->copy && replay->options->uses_signals;
+    if (guards_context) {
+        DEVSYM__TRY(devsym__trap_open(&trap));
+        self.trap = &trap;
+        self.missed_context = &missed_context;
+    }
+    const devsym_status status = play_all(self, difference);
+    if (!guards_context) {
+        return status;
+    }
+    devsym__trap_close(&trap);
+    return status == DEVSYM__INTERRUPTED ? devsym__refuse_no_context(replay->root, missed_context)
+                                         : status;
 }
 
 /* An object's edges follow each other, so only the first must be searched for. */
@@ -336,8 +376,8 @@ static int play_first(devsym__tracer *tracer, const devsym__site *site, const vo
     return play_host(tracer, site, field, extent);
 }
 
-bool devsym__object_matches(const devsym__replay *replay, const devsym_type *type,
-                            uint64_t address, devsym__range range) {
+bool devsym__object_matches(const devsym__replay *replay, const devsym_type *type, uint64_t address,
+                            devsym__range range) {
     player self = make_player(replay);
     self.tracer.visit = play_first;
     self.range = range;

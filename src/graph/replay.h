@@ -20,7 +20,8 @@ typedef struct {
     const devsym__trace_options *options;
     /* A copy whose pointers are known to match the graph, or NULL for the host's own memory. */
     const devsym__copy *copy;
-    size_t enough_edges; /* if not 0, the graph counts as matched after this many */
+    size_t enough_edges;   /* if not 0, the graph counts as matched after this many */
+    bool checks_alignment; /* a DEVSYM_ALIGN that a block does not meet is a difference */
 } devsym__replay;
 
 /* Sets `*difference` to the first edge that differs, which is the number of live edges if more
@@ -30,7 +31,7 @@ devsym_status devsym__run_replay(const devsym__replay *replay, uint32_t *differe
 /* Whether the statements of one object on the host are as recorded. Members that do not overlap
  * `range` are passed over. Statements that no longer run go unnoticed. The graph must have its
  * lookup, and pass no context. */
-bool devsym__object_matches(const devsym__replay *replay, const devsym_type *type,
-                            uint64_t address, devsym__range range);
+bool devsym__object_matches(const devsym__replay *replay, const devsym_type *type, uint64_t address,
+                            devsym__range range);
 
 #endif

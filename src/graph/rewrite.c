@@ -38,7 +38,8 @@ static void add_flags(rewriter *self, uint32_t block, unsigned flags) {
 }
 
 static devsym_status rewrite_blocks(rewriter *self) {
-    const uint32_t *payload_of = self->merger->payload_of + self->merger->first_blocks[self->number];
+    const uint32_t *payload_of =
+        self->merger->payload_of + self->merger->first_blocks[self->number];
     self->graph->blocks.count = 0;
     for (size_t i = 0; i < self->old->blocks.count; i++) {
         const devsym__block old = self->old->blocks.items[i];

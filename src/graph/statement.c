@@ -24,6 +24,10 @@ typedef struct devsym__statement_entry {
 static uint64_t allowed_options(const devsym__statement *statement) {
     return DEVSYM__OPTION_INPUT | DEVSYM__OPTION_OUTPUT |
            (statement->type ? DEVSYM__OPTION_CONTEXT : 0) |
+           (statement->kind <= DEVSYM__KIND_STRING ? DEVSYM__OPTION_ALIGN | DEVSYM__OPTION_UNSHARED
+                                                   : 0) |
+           (statement->kind == DEVSYM__KIND_ARRAY && !statement->type ? DEVSYM__OPTION_STRIDED
+                                                                      : 0) |
            (devsym__is_counted(statement)
                 ? DEVSYM__OPTION_SCRATCH | DEVSYM__OPTION_FIRST | DEVSYM__OPTION_CAPACITY
                 : 0) |
@@ -45,6 +49,8 @@ static uint16_t target_flags_of(const devsym__statement *statement) {
     return DEVSYM__BLOCK_OWNED | (is_sent ? DEVSYM__BLOCK_SENT : DEVSYM__BLOCK_KEPT) |
            (is_written ? DEVSYM__BLOCK_WRITTEN : 0) |
            (statement->options & DEVSYM__OPTION_CAPACITY ? DEVSYM__BLOCK_KEPT : 0) |
+           (statement->options & DEVSYM__OPTION_UNSHARED ? DEVSYM__BLOCK_UNSHARED : 0) |
+           (statement->options & DEVSYM__OPTION_STRIDED ? DEVSYM__BLOCK_IRREGULAR : 0) |
            (statement->type ? DEVSYM__BLOCK_READ | DEVSYM__BLOCK_HOLDS_FIELDS : 0) |
            (statement->kind == DEVSYM__KIND_STRING ? DEVSYM__BLOCK_READ : 0);
 }
@@ -73,6 +79,7 @@ void devsym__note_statement(devsym__graph *graph, const devsym__statement *state
     graph->has_views |= statement->kind == DEVSYM__KIND_VIEW;
     graph->has_inputs |=
         is_input_member || (flags && !(flags & (DEVSYM__BLOCK_WRITTEN | DEVSYM__BLOCK_SCRATCH)));
+    graph->has_strided |= (statement->options & DEVSYM__OPTION_STRIDED) != 0;
     graph->passes_context |= (statement->options & DEVSYM__OPTION_CONTEXT) != 0;
     graph->max_field_bytes =
         devsym__max(graph->max_field_bytes,
@@ -180,11 +187,18 @@ static devsym_status check_options(devsym__trace *trace, const devsym__extent *e
     if (extent->options & DEVSYM__OPTION_CAPACITY) {
         DEVSYM__TRY(check_elements(trace, "capacity", extent->capacity));
         if (extent->count > extent->capacity) {
-            return DEVSYM__REFUSE(trace,
-                                  "has a count of %" PRId64 ", above its capacity of %" PRId64 "%s",
-                                  extent->count, extent->capacity,
-                                  trace->refusal == DEVSYM_ERROR_DEVICE_DATA ? DEVSYM__READ_AND_GROW : "");
+            return DEVSYM__REFUSE(
+                trace, "has a count of %" PRId64 ", above its capacity of %" PRId64 "%s",
+                extent->count, extent->capacity,
+                trace->refusal == DEVSYM_ERROR_DEVICE_DATA ? DEVSYM__READ_AND_GROW : "");
         }
+    }
+    if ((extent->options & DEVSYM__OPTION_ALIGN) &&
+        (extent->alignment <= 0 || extent->alignment > DEVSYM__MAX_ALIGNMENT ||
+         (extent->alignment & (extent->alignment - 1)))) {
+        return DEVSYM__REFUSE(trace,
+                              "has DEVSYM_ALIGN(%" PRId64 "), which is no power of two up to %d",
+                              extent->alignment, DEVSYM__MAX_ALIGNMENT);
     }
     if (is_too_large(extent->first, statement->element_bytes)) {
         return DEVSYM__REFUSE(trace, "has a first index of %" PRId64 ", which overflows",
@@ -215,7 +229,16 @@ devsym_status devsym__check_counts(devsym__trace *trace, const devsym__extent *e
 }
 
 devsym_status devsym__refuse_null(devsym__trace *trace, const devsym__counts *counts) {
-    return DEVSYM__REFUSE(trace, "is NULL but its %s is %" PRId64,
+    return DEVSYM__REFUSE(trace, "is NULL but its %s is %" PRId64 "%s",
                           counts->count ? "count" : "capacity",
-                          counts->count ? counts->count : counts->capacity);
+                          counts->count ? counts->count : counts->capacity,
+                          trace->refusal == DEVSYM_ERROR_DEVICE_DATA ? DEVSYM__READ_AND_GROW : "");
+}
+
+devsym_status devsym__refuse_no_context(const devsym__root *root, const char *type_name) {
+    return devsym__blame(DEVSYM__FAIL(DEVSYM_ERROR_DESCRIPTION,
+                                      "a description reads DEVSYM_CONTEXT(%s), and has none; give "
+                                      "one with devsym_set_context or DEVSYM_WITH",
+                                      type_name),
+                         root->name);
 }

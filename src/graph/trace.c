@@ -95,9 +95,9 @@ devsym_status devsym__pass_checkpoint(devsym__trace *trace, const devsym__site *
 devsym_status devsym__add_detail(devsym__trace *trace, uint32_t target, uint64_t pointer,
                                  const devsym__counts *counts) {
     devsym__graph *graph = &trace->graph;
-    DEVSYM__TRY(DEVSYM__PUSH(&graph->details,
-                             (devsym__detail){(int64_t)pointer, counts->first, counts->count,
-                                              counts->capacity, target}));
+    DEVSYM__TRY(
+        DEVSYM__PUSH(&graph->details, (devsym__detail){(int64_t)pointer, counts->first,
+                                                       counts->count, counts->capacity, target}));
     devsym__edge *edge = devsym__latest_edge(trace);
     edge->has_detail = true;
     edge->target = (uint32_t)graph->details.count - 1;
@@ -127,8 +127,8 @@ devsym_status devsym__describe_member(devsym__trace *trace, uint64_t address,
 }
 
 static inline devsym__holder holder_of(const devsym__graph *graph, uint32_t block) {
-    return (devsym__holder){{graph->blocks.items[block].host, graph->blocks.items[block].size_bytes},
-                            block};
+    return (devsym__holder){
+        {graph->blocks.items[block].host, graph->blocks.items[block].size_bytes}, block};
 }
 
 void devsym__describe_visit(devsym__trace *trace, const devsym__graph *graph, size_t visit,
@@ -159,8 +159,8 @@ void devsym__trace_reset(devsym__trace *trace, const devsym__root *root) {
     graph->visits.count = graph->details.count = 0;
     graph->live_edge_count = UINT32_MAX;
     graph->block_flags = 0;
-    graph->has_views = graph->has_inputs = graph->passes_context = false;
-    graph->had_context = root->context != NULL;
+    graph->has_views = graph->has_inputs = graph->passes_context = graph->has_strided = false;
+    graph->may_need_context = root->context != NULL;
     graph->struct_bytes = root->type->size_bytes;
     graph->max_field_bytes = 0;
     if (trace->statement_table) {

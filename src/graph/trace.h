@@ -29,8 +29,8 @@ struct devsym__trace {
     devsym_status (*start)(devsym__trace *);
     /* Runs many of the visits from `*next` on at once, and advances it. May be NULL. */
     devsym_status (*run_batch)(devsym__trace *, size_t *next);
-    devsym_status refusal; /* for a statement that makes no sense */
-    devsym__trap *trap;    /* may be NULL */
+    devsym_status refusal;       /* for a statement that makes no sense */
+    devsym__trap *trap;          /* may be NULL */
     uint64_t earlier_edge_count; /* of the call's other symbols */
 
     const devsym__root *root;
@@ -63,8 +63,9 @@ void devsym__describe_visit(devsym__trace *trace, const devsym__graph *graph, si
                             const void *context);
 
 /* Fails with a cause that names the latest edge. */
-#define DEVSYM__FAIL_AT_LATEST(trace, status, ...)                                           \
-    (devsym__set_edge_cause(&(trace)->graph, (uint32_t)(trace)->graph.edges.count - 1, __VA_ARGS__), \
+#define DEVSYM__FAIL_AT_LATEST(trace, status, ...)                                     \
+    (devsym__set_edge_cause(&(trace)->graph, (uint32_t)(trace)->graph.edges.count - 1, \
+                            __VA_ARGS__),                                              \
      (status))
 #define DEVSYM__REFUSE(trace, ...) DEVSYM__FAIL_AT_LATEST(trace, (trace)->refusal, __VA_ARGS__)
 
@@ -126,9 +127,10 @@ static inline devsym__edge *devsym__latest_edge(const devsym__trace *trace) {
 /* The bytes that must lie in a block. A flexible member is placed by the last byte before it. */
 static inline devsym__range devsym__field_range(const devsym__statement *statement,
                                                 uint64_t address) {
-    return statement->kind <= DEVSYM__KIND_FOREIGN    ? (devsym__range){address, sizeof(void *)}
-           : statement->kind == DEVSYM__KIND_FLEXIBLE ? (devsym__range){address - 1, 1}
-                                                      : (devsym__range){address, statement->element_bytes};
+    return statement->kind <= DEVSYM__KIND_FOREIGN ? (devsym__range){address, sizeof(void *)}
+           : statement->kind == DEVSYM__KIND_FLEXIBLE
+               ? (devsym__range){address - 1, 1}
+               : (devsym__range){address, statement->element_bytes};
 }
 
 static inline bool devsym__holds(const devsym__holder *holder, devsym__range field) {
@@ -167,8 +169,8 @@ static inline devsym_status devsym__read_counts(devsym__trace *trace, const devs
 }
 
 static inline void devsym__set_string_length(devsym__counts *counts, uint64_t length) {
-    *counts = (devsym__counts){0, (int64_t)length + 1, (int64_t)length + 1, 0, length + 1,
-                               length + 1};
+    *counts =
+        (devsym__counts){0, (int64_t)length + 1, (int64_t)length + 1, 0, length + 1, length + 1};
 }
 
 devsym_status devsym__refuse_null(devsym__trace *trace, const devsym__counts *counts);

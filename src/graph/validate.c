@@ -9,7 +9,8 @@
 
 /* The flags that a block has for good. Its edges give it the others. */
 enum {
-    LASTING_FLAGS = DEVSYM__BLOCK_ROOT | DEVSYM__BLOCK_SCRATCH | DEVSYM__BLOCK_KEPT
+    LASTING_FLAGS =
+        DEVSYM__BLOCK_ROOT | DEVSYM__BLOCK_SCRATCH | DEVSYM__BLOCK_KEPT | DEVSYM__BLOCK_UNSHARED
 };
 
 /* The recorded pointer in a field, if there is one. */
@@ -68,7 +69,8 @@ static devsym_status take_block(devsym__validator *self, devsym__block_id id, ui
     uint32_t *taker = &self->takers[self->firsts[id.graph].block + id.block];
     if (*taker <= self->first_taken) {
         const devsym__block_id copy = {self->number, (uint32_t)graph->blocks.count};
-        DEVSYM__TRY(DEVSYM__PUSH(&graph->blocks, block_in(&validation->spaces[id.graph], id.block)));
+        DEVSYM__TRY(
+            DEVSYM__PUSH(&graph->blocks, block_in(&validation->spaces[id.graph], id.block)));
         DEVSYM__TRY(DEVSYM__PUSH(&validation->taken, (devsym__alias){copy, id}));
         *taker = (uint32_t)validation->taken.count;
     }
@@ -131,7 +133,8 @@ static inline void meet_field(devsym__validator *self, devsym__block_id holder, 
             devsym__opaque_bytes(field.statement) != devsym__opaque_bytes(statement)) {
             continue;
         }
-        meetings[edge] |= holder.graph == self->number ? DEVSYM__MET_BY_OWNER : DEVSYM__MET_BY_OTHER;
+        meetings[edge] |=
+            holder.graph == self->number ? DEVSYM__MET_BY_OWNER : DEVSYM__MET_BY_OTHER;
         if (!field.is_duplicate && (!record->space || !devsym__has_target(&record->field))) {
             *record = (record_of_field){space, field, edge < graph->live_edge_count};
         }
@@ -161,12 +164,13 @@ static devsym_status refuse_wild(devsym__validator *self, uint64_t value) {
                                             "only a whole upload or download can change one");
     }
     if (is_snapshot(self)) {
-        return DEVSYM__REFUSE(&self->trace,
-                              "holds something that was not saved as such a pointer" OTHER_DESCRIPTION);
+        return DEVSYM__REFUSE(
+            &self->trace, "holds something that was not saved as such a pointer" OTHER_DESCRIPTION);
     }
     return DEVSYM__REFUSE(&self->trace,
                           "is %#" PRIx64 " on the device, which is in no memory of this call; if "
-                          "it points into another symbol's, download the two together",
+                          "it points into another symbol's, download the two together, and if a "
+                          "kernel allocated it, use a pool with DEVSYM_CAPACITY",
                           value);
 }
 
@@ -188,8 +192,7 @@ follow_pointer(devsym__validator *self, uint64_t address, const devsym__counts *
     }
     if (validation->kind == DEVSYM__CHECK_RECOUNTED_HOST) {
         /* An array that was empty may have any pointer, and has no room. */
-        return record->space && !devsym__has_target(&record->field) &&
-                       devsym__is_counted(statement)
+        return record->space && !devsym__has_target(&record->field) && devsym__is_counted(statement)
                    ? DEVSYM_OK
                    : refuse_wild(self, value);
     }
@@ -233,9 +236,9 @@ static devsym_status list_extents(devsym__validator *self) {
         for (size_t i = 0; i < space->graph->live_edge_count; i++) {
             const devsym__field field = devsym__field_at(space->graph, i);
             if (field.room_bytes > 0 && devsym__has_target(&field)) {
-                DEVSYM__TRY(devsym__index_add(
-                    extents, devsym__address_in(space, field.target) + field.start,
-                    field.room_bytes));
+                DEVSYM__TRY(devsym__index_add(extents,
+                                              devsym__address_in(space, field.target) + field.start,
+                                              field.room_bytes));
             }
         }
     }
@@ -283,10 +286,11 @@ static devsym_status refuse_count(devsym__validator *self, const devsym__counts 
     if (statement->kind == DEVSYM__KIND_STRING) {
         return DEVSYM__REFUSE(trace, "is a string whose last zero byte a kernel overwrote");
     }
-    return DEVSYM__REFUSE(trace,
-                          "has %" PRId64 " elements on the device, past its extent of %" PRIu64
-                          "; a kernel may raise a count only within a DEVSYM_CAPACITY" DEVSYM__READ_AND_GROW,
-                          counts->capacity, extent_bytes / statement->element_bytes);
+    return DEVSYM__REFUSE(
+        trace,
+        "has %" PRId64 " elements on the device, past its extent of %" PRIu64
+        "; a kernel may raise a count only within a DEVSYM_CAPACITY" DEVSYM__READ_AND_GROW,
+        counts->capacity, extent_bytes / statement->element_bytes);
 }
 
 /* Holds the elements to what the host owns, where a download could write them. */
@@ -303,11 +307,12 @@ static devsym_status check_ownership(devsym__validator *self, const finding *fou
         return DEVSYM_OK;
     }
     if (fits_block && found->is_unchanged && self->validation->subjects[self->number].may_lag) {
-        return DEVSYM__FAIL_AT_LATEST(trace, DEVSYM_ERROR_SHAPE,
-                                      "has %" PRId64 " elements on the device and %" PRIu64
-                                      " on the host, which changed since the last transfer; put the "
-                                      "count back, upload again, or use devsym_download_copy",
-                                      counts->capacity, extent_bytes / statement->element_bytes);
+        return DEVSYM__FAIL_AT_LATEST(
+            trace, DEVSYM_ERROR_SHAPE,
+            "has %" PRId64 " elements on the device and %" PRIu64
+            " on the host, which changed since the last transfer; put the "
+            "count back, upload again, or use devsym_download_copy",
+            counts->capacity, extent_bytes / statement->element_bytes);
     }
     if ((extent_bytes > 0 && is_aligned) || found->is_unchanged) {
         return refuse_count(self, counts, extent_bytes);
@@ -368,8 +373,8 @@ static devsym_status check_scratch(devsym__validator *self, const record_of_fiel
     }
     const bool was_scratch = record->space && record->space->graph == self->recorded &&
                              devsym__is_scratch(record->field.statement);
-    *found = (finding){was_scratch ? record->field.target : DEVSYM__NO_BLOCK, -counts->lead_bytes,
-                       true};
+    *found =
+        (finding){was_scratch ? record->field.target : DEVSYM__NO_BLOCK, -counts->lead_bytes, true};
     return DEVSYM_OK;
 }
 
@@ -404,16 +409,18 @@ static inline devsym_status set_target(devsym__validator *self, const finding *f
     devsym__trace *trace = &self->trace;
     const devsym__statement *statement = devsym__latest_statement(trace);
     if (found->target == DEVSYM__NO_BLOCK) {
-        const bool is_empty = devsym__is_counted(statement) || statement->kind == DEVSYM__KIND_FLEXIBLE;
+        const bool is_empty =
+            devsym__is_counted(statement) || statement->kind == DEVSYM__KIND_FLEXIBLE;
         return (is_empty ? counts->first || counts->capacity : found->pointer != 0)
-                   ? devsym__add_detail(trace, DEVSYM__NO_BLOCK, is_empty ? 0 : found->pointer, counts)
+                   ? devsym__add_detail(trace, DEVSYM__NO_BLOCK, is_empty ? 0 : found->pointer,
+                                        counts)
                    : DEVSYM_OK;
     }
     devsym__block *block = &trace->graph.blocks.items[found->target];
     const bool is_view = statement->kind == DEVSYM__KIND_VIEW;
-    const bool is_whole =
-        found->pointer == 0 && (is_view || (counts->first == 0 && counts->count == counts->capacity &&
-                                            counts->used_bytes == block->size_bytes));
+    const bool is_whole = found->pointer == 0 &&
+                          (is_view || (counts->first == 0 && counts->count == counts->capacity &&
+                                       counts->used_bytes == block->size_bytes));
     const unsigned flags =
         statement->target_flags | (is_whole || is_view ? 0 : DEVSYM__BLOCK_IRREGULAR);
     block->flags |= flags;
@@ -426,13 +433,17 @@ static inline devsym_status set_target(devsym__validator *self, const finding *f
         return DEVSYM_OK;
     }
     const uint64_t start = found->pointer + counts->lead_bytes;
-    if (found->target == 0 && start == 0 && statement->type->size_bytes == trace->graph.struct_bytes) {
+    if (found->target == 0 && start == 0 &&
+        statement->type->size_bytes == trace->graph.struct_bytes) {
         return DEVSYM_OK;
     }
     const devsym__visit_key key =
         devsym__key_for(trace, (devsym__range){block->host + start, counts->used_bytes}, extent);
     uint32_t earlier = DEVSYM__NO_EDGE;
-    DEVSYM__TRY(devsym__find_visit(&trace->visit_set, &trace->graph, &key, &earlier));
+    /* On the host, unshared copies have one address. */
+    DEVSYM__TRY(is_on_host(self) && (extent->options & DEVSYM__OPTION_UNSHARED)
+                    ? DEVSYM_OK
+                    : devsym__find_visit(&trace->visit_set, &trace->graph, &key, &earlier));
     return earlier == DEVSYM__NO_EDGE ? devsym__add_visit(trace, &key) : DEVSYM_OK;
 }
 
@@ -446,9 +457,9 @@ static inline devsym_status validate_pointer(devsym__validator *self, uint64_t a
     const bool has_value = !is_scratch && (counts.room_bytes > 0 || !devsym__is_counted(statement));
     const bool is_own = record->space && record->space->graph == self->recorded;
     finding found = {DEVSYM__NO_BLOCK, 0, false};
-    if (is_own && ((is_on_host(self) && !has_value) ||
-                   devsym__load_address(address) ==
-                       devsym__expected_value(record->space, &record->field))) {
+    if (is_own &&
+        ((is_on_host(self) && !has_value) ||
+         devsym__load_address(address) == devsym__expected_value(record->space, &record->field))) {
         found = (finding){record->field.target, record->field.pointer, true};
     } else if (has_value || !is_on_host(self)) {
         DEVSYM__TRY(follow_pointer(self, address, &counts, record, has_value, &found));
@@ -516,7 +527,8 @@ static inline devsym_status validate_statement(devsym__validator *self, const de
     case DEVSYM__KIND_FLEXIBLE:
         return validate_flexible(self, counts, extent);
     case DEVSYM__KIND_FOREIGN:
-        return is_snapshot(self) && devsym__load_address(address) ? refuse_wild(self, 0) : DEVSYM_OK;
+        return is_snapshot(self) && devsym__load_address(address) ? refuse_wild(self, 0)
+                                                                  : DEVSYM_OK;
     default:
         break;
     }
@@ -561,8 +573,9 @@ static devsym_status start(devsym__trace *trace) {
     }
     graph->blocks.count = self->recorded->blocks.count;
     devsym__block *root = graph->blocks.items;
-    root->flags |= DEVSYM__ROOT_FLAGS |
-                   (root->size_bytes > graph->struct_bytes ? DEVSYM__BLOCK_IRREGULAR : 0);
+    root->flags |=
+        DEVSYM__ROOT_FLAGS | (root->size_bytes > graph->struct_bytes ? DEVSYM__BLOCK_IRREGULAR : 0);
+    graph->may_need_context |= self->recorded->may_need_context;
     graph->block_flags = (uint16_t)(root->flags | (self->recorded->block_flags & LASTING_FLAGS));
     return DEVSYM_OK;
 }
@@ -626,7 +639,8 @@ static devsym_status validate(devsym__validator *self) {
         return DEVSYM_ERROR_NO_MEMORY;
     }
     for (; self->number < validation->count; self->number++) {
-        DEVSYM__TRY(validation->subjects[self->number].has_changed ? trace_subject(self) : DEVSYM_OK);
+        DEVSYM__TRY(validation->subjects[self->number].has_changed ? trace_subject(self)
+                                                                   : DEVSYM_OK);
     }
     DEVSYM__TRY(devsym__keep_vanished(self));
     return finish_graphs(validation);
@@ -637,13 +651,14 @@ devsym_status devsym__validate(devsym__validation *validation) {
                                              [DEVSYM__CHECK_WRITTEN_HOST] = DEVSYM_ERROR_SHAPE,
                                              [DEVSYM__CHECK_DEVICE] = DEVSYM_ERROR_DEVICE_DATA,
                                              [DEVSYM__CHECK_SNAPSHOT] = DEVSYM_ERROR_FORMAT};
-    devsym__validator self = {.trace = {.options = validation->options,
-                                        .record = record_statement,
-                                        .start = start,
-                                        .refusal = refusals[validation->kind],
-                                        .trap = validation->trap},
-                              .validation = validation,
-                              .locator = {.spaces = validation->spaces, .count = validation->count}};
+    devsym__validator self = {
+        .trace = {.options = validation->options,
+                  .record = record_statement,
+                  .start = start,
+                  .refusal = refusals[validation->kind],
+                  .trap = validation->trap},
+        .validation = validation,
+        .locator = {.spaces = validation->spaces, .count = validation->count}};
     const devsym_status status = validate(&self);
     devsym__trace_destroy(&self.trace);
     devsym__discard(self.firsts);

@@ -22,14 +22,14 @@ typedef struct {
 typedef struct {
     devsym__trace trace; /* first, so that a statement's tracer is the validator */
     devsym__validation *validation;
-    devsym__firsts *firsts; /* for each subject, and one more */
-    uint8_t *meetings;      /* for each recorded edge */
+    devsym__firsts *firsts;  /* for each subject, and one more */
+    uint8_t *meetings;       /* for each recorded edge */
     devsym__locator locator; /* built when first needed */
 
     /* The subject being traced. */
     uint32_t number;
     const devsym__graph *recorded;
-    size_t cursor;                  /* a position in the recorded order of fields */
+    size_t cursor;                   /* a position in the recorded order of fields */
     size_t first_taken, first_moved; /* of this subject, in the validation's lists */
     /* For each recorded block: 1 + the alias that last took it, or 0. NULL until one is taken. */
     uint32_t *takers;

@@ -10,8 +10,9 @@
 typedef struct {
     devsym__validator *validator;
     devsym__validation *validation;
-    devsym__ranges used; /* all that the new graphs count, in the memory being checked */
+    devsym__ranges taken; /* what the new graphs count in blocks that they took from others */
     /* The subject at hand. */
+    devsym__ranges used; /* all that its new graph counts; listed when first needed */
     uint32_t number;
     const devsym__space *space;
     devsym__graph *graph;
@@ -19,33 +20,47 @@ typedef struct {
     uint8_t *variations;
 } sweeper;
 
-static devsym_status list_used(sweeper *self) {
-    for (size_t number = 0; number < self->validation->count; number++) {
-        const devsym__graph *graph = self->validation->subjects[number].graph;
-        const devsym__space space =
-            graph ? (devsym__space){graph, 0, NULL} : self->validation->spaces[number];
-        DEVSYM__TRY(devsym__add_range(&self->used, devsym__address_in(&space, 0),
-                                      space.graph->struct_bytes));
-        for (size_t i = 0; i < space.graph->live_edge_count; i++) {
-            const devsym__field field = devsym__field_at(space.graph, i);
-            if (field.used_bytes > 0 && devsym__has_target(&field)) {
-                DEVSYM__TRY(devsym__add_range(&self->used,
-                                              devsym__address_in(&space, field.target) + field.start,
-                                              field.used_bytes));
-            }
+/* Adds what a new graph counts in the blocks from `first` on. */
+static devsym_status add_used(const devsym__graph *graph, size_t first, devsym__ranges *used) {
+    DEVSYM__TRY(first == 0
+                    ? devsym__add_range(used, graph->blocks.items[0].host, graph->struct_bytes)
+                    : DEVSYM_OK);
+    for (size_t i = 0; i < graph->live_edge_count; i++) {
+        const devsym__field field = devsym__field_at(graph, i);
+        if (devsym__has_target(&field) && field.target >= first) {
+            DEVSYM__TRY(devsym__add_range(
+                used, graph->blocks.items[field.target].host + field.start, field.used_bytes));
         }
     }
-    return devsym__join_ranges(&self->used, 0);
+    return DEVSYM_OK;
+}
+
+/* A symbol that shares a block has its own record of the fields there. One that took it has none.
+ */
+static devsym_status list_taken(sweeper *self) {
+    const devsym__aliases *taken = &self->validation->taken;
+    for (size_t i = 0; i < taken->count; i++) {
+        const devsym__block_id copy = taken->items[i].copy;
+        if (i == 0 || taken->items[i - 1].copy.graph != copy.graph) {
+            DEVSYM__TRY(
+                add_used(self->validation->subjects[copy.graph].graph, copy.block, &self->taken));
+        }
+    }
+    return devsym__join_ranges(&self->taken, 0);
 }
 
 static devsym_status is_in_use(sweeper *self, const devsym__field *field, bool *is) {
     const devsym__block holder = self->graph->blocks.items[field->holder];
     const bool is_owned = holder.flags & DEVSYM__BLOCK_OWNED;
-    if (is_owned ? !(holder.flags & DEVSYM__BLOCK_IRREGULAR) : self->validation->count == 1) {
-        *is = is_owned;
+    *is = (is_owned && !(holder.flags & DEVSYM__BLOCK_IRREGULAR)) ||
+          devsym__ranges_hold(&self->taken, holder.host + field->offset, 1);
+    if (*is || !is_owned) {
         return DEVSYM_OK;
     }
-    DEVSYM__TRY(self->used.count == 0 ? list_used(self) : DEVSYM_OK);
+    if (self->used.count == 0) {
+        DEVSYM__TRY(add_used(self->graph, 0, &self->used));
+        DEVSYM__TRY(devsym__join_ranges(&self->used, 0));
+    }
     *is = devsym__ranges_hold(&self->used, holder.host + field->offset, 1);
     return DEVSYM_OK;
 }
@@ -101,10 +116,10 @@ static devsym_status add_hidden(sweeper *self, const devsym__field *field) {
     const uint64_t element_bytes = devsym__max(field->statement->element_bytes, 1);
     const int64_t first = (int64_t)(field->start - field->pointer) / (int64_t)element_bytes;
     const uint32_t detail = (uint32_t)graph->details.count;
-    DEVSYM__TRY(DEVSYM__PUSH(&graph->details,
-                             (devsym__detail){(int64_t)field->pointer, first, 0, 0, field->target}));
-    return DEVSYM__PUSH(&graph->edges,
-                        (devsym__edge){field->offset, true, statement, field->holder, false, detail});
+    DEVSYM__TRY(DEVSYM__PUSH(
+        &graph->details, (devsym__detail){(int64_t)field->pointer, first, 0, 0, field->target}));
+    return DEVSYM__PUSH(&graph->edges, (devsym__edge){field->offset, true, statement, field->holder,
+                                                      false, detail});
 }
 
 static devsym_status note_moved(sweeper *self, const devsym__field *field, uint32_t edge) {
@@ -133,8 +148,8 @@ static devsym_status judge(sweeper *self, uint32_t edge, devsym__field field) {
     devsym__block_id id = {self->number, field.target};
     const uint64_t lead_bytes = field.start - field.pointer;
     if (!is_unchanged && is_among_many) {
-        DEVSYM__TRY(devsym__validator_locate(self->validator, (devsym__range){value + lead_bytes, 0},
-                                             self->number, &is_found, &id));
+        DEVSYM__TRY(devsym__validator_locate(
+            self->validator, (devsym__range){value + lead_bytes, 0}, self->number, &is_found, &id));
     }
     if (!is_found || !is_among_many) {
         return DEVSYM__FAIL_AT(subject->root.name, self->space->graph, edge,
@@ -154,7 +169,8 @@ static devsym_status judge(sweeper *self, uint32_t edge, devsym__field field) {
 
 static devsym_status sweep_subject(sweeper *self) {
     const devsym__graph *recorded = self->space->graph;
-    const uint8_t *meetings = self->validator->meetings + self->validator->firsts[self->number].edge;
+    const uint8_t *meetings =
+        self->validator->meetings + self->validator->firsts[self->number].edge;
     const devsym__check_kind kind = self->validation->kind;
     for (uint32_t edge = 0; edge < recorded->edges.count; edge++) {
         if (meetings[edge] & DEVSYM__MET_BY_OWNER) {
@@ -166,8 +182,9 @@ static devsym_status sweep_subject(sweeper *self) {
             continue;
         }
         if (kind == DEVSYM__CHECK_SNAPSHOT) {
-            devsym__set_cause("it was saved with a pointer that no description here comes to; the "
-                              "snapshot is damaged, or was saved with another description or context");
+            devsym__set_cause(
+                "it was saved with a pointer that no description here comes to; the "
+                "snapshot is damaged, or was saved with another description or context");
             return devsym__blame(DEVSYM_ERROR_FORMAT,
                                  self->validation->subjects[self->number].root.name);
         }
@@ -182,14 +199,16 @@ static devsym_status sweep_subject(sweeper *self) {
 
 devsym_status devsym__keep_vanished(devsym__validator *validator) {
     sweeper self = {.validator = validator, .validation = validator->validation};
-    devsym_status status = DEVSYM_OK;
+    devsym_status status = list_taken(&self);
     for (; self.number < self.validation->count && status == DEVSYM_OK; self.number++) {
         self.space = &self.validation->spaces[self.number];
         self.graph = self.validation->subjects[self.number].graph;
         self.variations = NULL;
+        self.used.count = 0;
         status = self.graph ? sweep_subject(&self) : DEVSYM_OK;
         free(self.variations);
     }
     devsym__discard(self.used.items);
+    devsym__discard(self.taken.items);
     return status;
 }

@@ -55,10 +55,9 @@ static devsym_status create_payload(const devsym__backend *backend, const offer 
         DEVSYM__TRY(check_address(backend, range.start + range.size_bytes - 1));
     }
     /* Like scratch, it has no host memory, and so no transfer touches it. */
-    const unsigned alignment_bits =
-        (unsigned)__builtin_ctzll(offered->elements.type->element_bytes);
-    *payload = devsym__payload_create(
-        (devsym__block){0, range.size_bytes, alignment_bits, DEVSYM__BLOCK_SCRATCH});
+    *payload = devsym__payload_create(devsym__make_block(
+        (devsym__range){0, devsym__min(range.size_bytes, DEVSYM__MAX_BLOCK_BYTES)},
+        offered->elements.type->element_bytes, DEVSYM__BLOCK_SCRATCH));
     if (!*payload) {
         return DEVSYM_ERROR_NO_MEMORY;
     }

@@ -58,7 +58,7 @@ static devsym_status read_elements(devsym__engine *engine, const devsym__symbol 
                                .size_bytes = whole.size_bytes};
     const devsym__ranges windows = devsym__one_range(&whole);
     DEVSYM__TRY(devsym__pipe_image(&engine->transport, DEVSYM__DOWN,
-                                   (devsym__route){&(devsym__segments){&segment, 1, 1}, stream},
+                                   (devsym__route){.segments = &(devsym__segments){&segment, 1, 1}, .stream = stream},
                                    &windows, &value));
     *elements = devsym__elements_of(type, &value);
     /* To DLPack, a rank of 0 means one element. */

@@ -36,7 +36,7 @@ devsym_status devsym__arm_guards(devsym__pool *pool, devsym__range payload) {
 static devsym__place next_place(devsym__block block, uint8_t tail_bytes, bool has_guards,
                                 uint64_t *end) {
     const uint64_t alignment = devsym__alignment_of(&block);
-    const uint64_t lead_bytes = block.host & (alignment - 1);
+    const uint64_t lead_bytes = devsym__phase_of(&block);
     const uint64_t offset = devsym__align(*end + (has_guards ? DEVSYM__GUARD_BEFORE_BYTES : 0),
                                           devsym__max(alignment, MIN_ALIGNMENT));
     *end = offset + lead_bytes + block.size_bytes + tail_bytes +
@@ -66,8 +66,8 @@ static devsym_status isolate_group(devsym__pool *pool, const request *requests, 
         *place = next_place(requests[i].block, tail_bytes, has_guards, &end);
         place->device += start;
         if (has_guards && status == DEVSYM_OK) {
-            status =
-                devsym__arm_guards(pool, (devsym__range){place->device, requests[i].block.size_bytes});
+            status = devsym__arm_guards(
+                pool, (devsym__range){place->device, requests[i].block.size_bytes});
         }
     }
     return status;

@@ -60,7 +60,8 @@ static devsym_status note_fields(const devsym__graph *graph, size_t *position,
     const uint32_t holder = devsym__field_at(graph, devsym__edge_by_field(graph, *position)).holder;
     devsym_status status = DEVSYM_OK;
     for (; *position < devsym__edge_count(graph) && status == DEVSYM_OK; ++*position) {
-        const devsym__field field = devsym__field_at(graph, devsym__edge_by_field(graph, *position));
+        const devsym__field field =
+            devsym__field_at(graph, devsym__edge_by_field(graph, *position));
         const devsym__opaque_field opaque = {field.offset,
                                              (uint32_t)devsym__opaque_bytes(field.statement),
                                              devsym__is_relocated(field.statement)};

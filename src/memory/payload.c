@@ -47,8 +47,8 @@ void devsym__give_back(devsym__payload *returned) {
 
 devsym_status devsym__create_root(devsym__pool *pool, devsym__range host, size_t alignment,
                                   uint64_t global_address, devsym__payload **root) {
-    devsym__payload *payload = devsym__payload_create((devsym__block){
-        host.start, host.size_bytes, (unsigned)__builtin_ctzll(alignment), DEVSYM__BLOCK_ROOT});
+    devsym__payload *payload =
+        devsym__payload_create(devsym__make_block(host, alignment, DEVSYM__BLOCK_ROOT));
     if (!payload) {
         return DEVSYM_ERROR_NO_MEMORY;
     }
@@ -59,10 +59,10 @@ devsym_status devsym__create_root(devsym__pool *pool, devsym__range host, size_t
     const devsym__place_options options = {
         .tail_bytes = (uint8_t)(devsym__align(host.size_bytes + 1, grain_bytes) - host.size_bytes)};
     const devsym_status status =
-        global_address ? DEVSYM_OK
-                       : devsym__place_blocks(
-                             pool, &(devsym__placing){&payload->block, &payload->place, 1}, 1,
-                             options);
+        global_address
+            ? DEVSYM_OK
+            : devsym__place_blocks(pool, &(devsym__placing){&payload->block, &payload->place, 1}, 1,
+                                   options);
     if (status != DEVSYM_OK) {
         free(payload);
         return status;

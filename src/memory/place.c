@@ -11,6 +11,8 @@ enum {
     LARGE_BYTES = 1024,
     LARGE_ALIGNMENT = 256,
     VECTOR_BYTES = 16,
+    /* Up to this many blocks are all aligned for vectors, as frameworks need of an exported one. */
+    MAX_PADDED_BLOCKS = 64,
     /* After a change, up to this many medium blocks get an allocation each. */
     MAX_SEPARATE_BLOCKS = 16
 };
@@ -54,12 +56,13 @@ typedef struct {
 } packer;
 
 /* Aligns generously where the elements allow: a range that starts in mid-element cannot move. */
-static inline uint64_t offset_after(devsym__block block, uint64_t end, uint64_t *alignment) {
-    const uint64_t phase = block.host & (devsym__alignment_of(&block) - 1);
-    const uint64_t preferred = phase != 0                         ? 1
-                               : block.size_bytes >= LARGE_BYTES  ? LARGE_ALIGNMENT
-                               : block.size_bytes >= VECTOR_BYTES ? VECTOR_BYTES
-                                                                  : 1;
+static inline uint64_t offset_after(devsym__block block, uint64_t end, bool is_one_of_few,
+                                    uint64_t *alignment) {
+    const uint64_t phase = devsym__phase_of(&block);
+    const uint64_t preferred = phase != 0                                          ? 1
+                               : block.size_bytes >= LARGE_BYTES                   ? LARGE_ALIGNMENT
+                               : block.size_bytes >= VECTOR_BYTES || is_one_of_few ? VECTOR_BYTES
+                                                                                   : 1;
     *alignment = devsym__max(devsym__alignment_of(&block), preferred);
     return devsym__align_like(end, phase, *alignment);
 }
@@ -78,7 +81,8 @@ static inline void measure(const packer *self, part *piece) {
                          : block.flags & DEVSYM__BLOCK_KEPT                   ? SMALL_KEPT
                                                                               : SMALL;
         uint64_t alignment;
-        const uint64_t offset = offset_after(block, ends[its], &alignment);
+        const uint64_t offset =
+            offset_after(block, ends[its], placing.count <= MAX_PADDED_BLOCKS, &alignment);
         placing.places[i] = (devsym__place){offset, (uint16_t)(offset - ends[its]),
                                             options.tail_bytes, MEASURED | its << KIND_SHIFT};
         ends[its] = offset + block.size_bytes + options.tail_bytes;
@@ -143,6 +147,17 @@ static inline void advance(const packer *self, cursor *at) {
                                            : (cursor){at->kind + 1, 0};
 }
 
+/* Once a graph is changing, its large allocations come from the far end of a hole and its small
+ * ones from the near end. Small ones that last would otherwise split every hole that a large one
+ * leaves.
+ */
+static devsym_status take(const packer *self, uint64_t size_bytes, uint64_t alignment,
+                          uint64_t *address) {
+    return (self->options.separates_lifetimes && size_bytes >= DEVSYM__MIN_FAR_END_BYTES
+                ? devsym__slabs_take_high
+                : devsym__slabs_take)(&self->pool->slabs, size_bytes, alignment, address);
+}
+
 /* Allocates memory for groups from `*next` on, and advances `*next`. */
 static devsym_status allocate_groups(packer *self, cursor *next) {
     uint64_t size_bytes = 0, alignment = 1, address = 0;
@@ -159,7 +174,7 @@ static devsym_status allocate_groups(packer *self, cursor *next) {
         }
     }
     if (size_bytes > 0) {
-        DEVSYM__TRY(devsym__slabs_take(&self->pool->slabs, size_bytes, alignment, &address));
+        DEVSYM__TRY(take(self, size_bytes, alignment, &address));
     }
     for (const uint64_t last = address + size_bytes; address < last; advance(self, next)) {
         group *own = &self->parts.items[next->part].groups[next->kind];
@@ -176,10 +191,9 @@ static devsym_status place_lone(const packer *self, devsym__placing placing) {
             continue;
         }
         uint64_t alignment, address = 0;
-        const uint64_t lead_bytes = offset_after(placing.blocks[i], 0, &alignment);
-        DEVSYM__TRY(devsym__slabs_take(
-            &self->pool->slabs, lead_bytes + placing.blocks[i].size_bytes + self->options.tail_bytes,
-            alignment, &address));
+        const uint64_t lead_bytes = offset_after(placing.blocks[i], 0, true, &alignment);
+        DEVSYM__TRY(take(self, lead_bytes + placing.blocks[i].size_bytes + self->options.tail_bytes,
+                         alignment, &address));
         placing.places[i] =
             (devsym__place){address + lead_bytes, (uint16_t)lead_bytes, self->options.tail_bytes,
                             DEVSYM__PLACE_OWNS | DEVSYM__PLACE_STARTS_REQUEST};
@@ -194,8 +208,8 @@ static devsym_status split_into_parts(packer *self, const devsym__placing *placi
             const devsym__chunk chunk = devsym__chunk_of(placings[i].count, number);
             DEVSYM__TRY(DEVSYM__RESERVE(&self->parts, 1));
             self->parts.items[self->parts.count++].placing =
-                (devsym__placing){placings[i].blocks + chunk.begin, placings[i].places + chunk.begin,
-                                  chunk.end - chunk.begin};
+                (devsym__placing){placings[i].blocks + chunk.begin,
+                                  placings[i].places + chunk.begin, chunk.end - chunk.begin};
         }
     }
     return DEVSYM_OK;

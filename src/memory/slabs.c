@@ -62,44 +62,61 @@ static void add_hole(devsym__slab *slab, devsym__range hole) {
     slab->largest_hole_bytes = devsym__max(slab->largest_hole_bytes, room_of(hole));
 }
 
-/* Takes the request out of `space`, which is in no list, if it fits. */
-static bool carve(devsym__slab *slab, devsym__range space, uint64_t size_bytes, uint64_t start) {
-    const uint64_t end = start + size_bytes, space_end = space.start + space.size_bytes;
-    if (end > space_end) {
-        return false;
-    }
+typedef struct {
+    uint64_t size_bytes, alignment;
+    bool is_high;
+} request;
+
+/* Where the request would start in `space`, or 0 if it does not fit. */
+static uint64_t start_in(devsym__range space, request wanted) {
+    const uint64_t low = devsym__align(space.start, wanted.alignment);
+    return low + wanted.size_bytes > devsym__end_of(space) ? 0
+           : wanted.is_high ? (devsym__end_of(space) - wanted.size_bytes) & -wanted.alignment
+                            : low;
+}
+
+/* Takes the request out of `space`, which is in no list. */
+static void carve(devsym__slab *slab, devsym__range space, uint64_t size_bytes, uint64_t start) {
+    const uint64_t end = start + size_bytes;
     slab->used_bytes += size_bytes;
     if (slab->is_shared) {
         add_hole(slab, (devsym__range){space.start, start - space.start});
-        add_hole(slab, (devsym__range){end, space_end - end});
+        add_hole(slab, (devsym__range){end, devsym__end_of(space) - end});
     }
-    return true;
 }
 
-static bool take_from(devsym__slab *slab, uint64_t size_bytes, uint64_t alignment,
-                      uint64_t *start) {
+/* Returns the start, or 0. */
+static uint64_t take_from(devsym__slab *slab, request wanted) {
     if (slab->used_bytes == 0) {
-        *start = devsym__align(slab->start, alignment);
-        return (slab->is_shared || 2 * (size_bytes + alignment) >= slab->size_bytes) &&
-               carve(slab, (devsym__range){slab->start, slab->size_bytes}, size_bytes, *start);
+        const devsym__range whole = {slab->start, slab->size_bytes};
+        const bool suits =
+            slab->is_shared || 2 * (wanted.size_bytes + wanted.alignment) >= slab->size_bytes;
+        wanted.is_high &= slab->is_shared;
+        const uint64_t start = suits ? start_in(whole, wanted) : 0;
+        if (start) {
+            carve(slab, whole, wanted.size_bytes, start);
+        }
+        return start;
     }
-    if (slab->largest_hole_bytes < size_bytes) {
-        return false;
+    if (slab->largest_hole_bytes < wanted.size_bytes) {
+        return 0;
     }
     uint64_t largest_bytes = 0;
     for (size_t tried = 0; tried < slab->holes.count; tried++) {
-        const size_t i = (slab->next_hole + tried) % slab->holes.count;
+        const size_t i = wanted.is_high ? slab->holes.count - 1 - tried
+                                        : (slab->next_hole + tried) % slab->holes.count;
         const devsym__range hole = slab->holes.items[i];
-        *start = devsym__align(hole.start, alignment);
-        if (*start + size_bytes <= hole.start + hole.size_bytes) {
-            slab->next_hole = i;
+        const uint64_t start = start_in(hole, wanted);
+        if (start) {
+            slab->next_hole = wanted.is_high ? slab->next_hole : i;
             remove_hole(slab, i);
-            return carve(slab, hole, size_bytes, *start);
+            carve(slab, hole, wanted.size_bytes, start);
+            return start;
         }
         largest_bytes = devsym__max(largest_bytes, room_of(hole));
     }
     slab->largest_hole_bytes = largest_bytes;
-    return false;
+    return 0;
 }
 
 static devsym_status allocate(devsym__slabs *slabs, uint64_t size_bytes, uint64_t *start) {
@@ -133,20 +150,20 @@ static devsym_status add_slab(devsym__slabs *slabs, uint64_t size_bytes, devsym_
     return DEVSYM_OK;
 }
 
-devsym_status devsym__slabs_take(devsym__slabs *slabs, uint64_t size_bytes, uint64_t alignment,
-                                 uint64_t *start) {
-    alignment = devsym__max(alignment, MIN_ALIGNMENT);
+static devsym_status take(devsym__slabs *slabs, request wanted, uint64_t *start) {
+    wanted.alignment = devsym__max(wanted.alignment, MIN_ALIGNMENT);
     for (size_t i = 0; i < slabs->slabs.count; i++) {
         devsym__slab *slab = &slabs->slabs.items[i];
-        if (!slab->is_closed && !slab->is_single_use &&
-            take_from(slab, size_bytes, alignment, start)) {
+        *start = slab->is_closed || slab->is_single_use ? 0 : take_from(slab, wanted);
+        if (*start) {
             return DEVSYM_OK;
         }
     }
-    const uint64_t slack_bytes = alignment > SLAB_ALIGNMENT ? alignment : 0;
+    const uint64_t slack_bytes = wanted.alignment > SLAB_ALIGNMENT ? wanted.alignment : 0;
     devsym__slab *slab = NULL;
-    const uint64_t shared_bytes = slabs->pinned_slab_bytes ? slabs->pinned_slab_bytes : SHARED_SLAB_BYTES;
-    uint64_t slab_bytes = devsym__align(size_bytes + slack_bytes, shared_bytes);
+    const uint64_t shared_bytes =
+        slabs->pinned_slab_bytes ? slabs->pinned_slab_bytes : SHARED_SLAB_BYTES;
+    uint64_t slab_bytes = devsym__align(wanted.size_bytes + slack_bytes, shared_bytes);
     /* A slab that may be kept as a spare has a size from a short list, so that an array that keeps
      * growing finds it again and leaves few behind. */
     if (slab_bytes < DEVSYM__MAX_ROUNDED_SLAB_BYTES && slabs->is_rounding) {
@@ -154,9 +171,21 @@ devsym_status devsym__slabs_take(devsym__slabs *slabs, uint64_t size_bytes, uint
     }
     DEVSYM__TRY(add_slab(slabs, slab_bytes, &slab));
     slab->is_shared = slab_bytes == shared_bytes;
-    *start = devsym__align(slab->start, alignment);
-    carve(slab, (devsym__range){slab->start, slab->size_bytes}, size_bytes, *start);
+    const devsym__range whole = {slab->start, slab->size_bytes};
+    wanted.is_high &= slab->is_shared;
+    *start = start_in(whole, wanted);
+    carve(slab, whole, wanted.size_bytes, *start);
     return DEVSYM_OK;
+}
+
+devsym_status devsym__slabs_take(devsym__slabs *slabs, uint64_t size_bytes, uint64_t alignment,
+                                 uint64_t *start) {
+    return take(slabs, (request){size_bytes, alignment, false}, start);
+}
+
+devsym_status devsym__slabs_take_high(devsym__slabs *slabs, uint64_t size_bytes, uint64_t alignment,
+                                      uint64_t *start) {
+    return take(slabs, (request){size_bytes, alignment, true}, start);
 }
 
 devsym_status devsym__slabs_take_alone(devsym__slabs *slabs, uint64_t size_bytes,
@@ -199,6 +228,7 @@ void devsym__slabs_give(devsym__slabs *slabs, uint64_t start, uint64_t size_byte
         slabs->may_have_empty = true;
     } else if (slab->is_shared) {
         add_hole(slab, (devsym__range){start, size_bytes});
+        slab->next_hole = devsym__min(slab->next_hole, DEVSYM__FLOOR(&slab->holes, start));
     }
 }
 

@@ -11,10 +11,10 @@ typedef struct {
     uint64_t start, size_bytes, used_bytes;
     devsym__ranges holes;        /* sorted; empty in a slab that is not shared */
     uint64_t largest_hole_bytes; /* an upper bound */
-    size_t next_hole;            /* searches go on from the last one that fitted */
-    bool is_shared;              /* of the smallest size, and takes any request that fits */
-    bool is_closed;              /* being emptied by a trim: takes no new requests */
-    bool is_single_use;          /* takes no second request, and is never kept as a spare */
+    size_t next_hole;   /* searches start here: at the last that fitted, or one freed below it */
+    bool is_shared;     /* of the smallest size, and takes any request that fits */
+    bool is_closed;     /* being emptied by a trim: takes no new requests */
+    bool is_single_use; /* takes no second request, and is never kept as a spare */
 } devsym__slab;
 
 typedef struct {
@@ -36,6 +36,10 @@ typedef struct {
 
 devsym_status devsym__slabs_take(devsym__slabs *slabs, uint64_t size_bytes, uint64_t alignment,
                                  uint64_t *start);
+
+/* The same from the far end of a hole. */
+devsym_status devsym__slabs_take_high(devsym__slabs *slabs, uint64_t size_bytes, uint64_t alignment,
+                                      uint64_t *start);
 
 /* The same in an allocation of its own, with no rounding up. It is empty once `used_bytes` of it
  * have been given back. */

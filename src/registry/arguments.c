@@ -160,7 +160,7 @@ static devsym_status read_bytes(devsym_registry *registry, devsym__symbol *symbo
                                                  (devsym__range){device, host.size_bytes});
     devsym__range whole = {0, host.size_bytes};
     const devsym__ranges windows = devsym__one_range(&whole);
-    const devsym__route route = {&(devsym__segments){&segment, 1, 1}, NULL};
+    const devsym__route route = {.segments = &(devsym__segments){&segment, 1, 1}};
     return devsym__pipe_image(&engine->transport, DEVSYM__DOWN, route, &windows, out);
 }
 

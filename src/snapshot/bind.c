@@ -93,7 +93,7 @@ static bool keeps_memory(const binder *self, uint32_t old) {
     const devsym__block *block = devsym__numbered_block(&self->match.old, old);
     return saved != DEVSYM__NO_NUMBER && !(block->flags & DEVSYM__BLOCK_ROOT) &&
            size_in(&self->match.saved, saved) == block->size_bytes &&
-           (loaded_address(self, saved) - block->host) % devsym__alignment_of(block) == 0;
+           devsym__suits_address(block, loaded_address(self, saved));
 }
 
 /* Whether the number is that of a block which has memory of its own in a bound mapping. */

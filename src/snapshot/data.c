@@ -106,7 +106,7 @@ devsym_status devsym__move_data(devsym__transport *transport, devsym__way way, d
     const uint64_t start = data->parts.items[0].start;
     devsym__range image = {start, devsym__end_of(data->parts.items[data->parts.count - 1]) - start};
     const devsym__ranges windows = devsym__one_range(&image);
-    return devsym__pipe(transport, way, (devsym__route){&data->segments, NULL}, &windows,
+    return devsym__pipe(transport, way, (devsym__route){.segments = &data->segments}, &windows,
                         move_chunk, &self);
 }
 

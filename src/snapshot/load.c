@@ -54,7 +54,7 @@ static devsym_status start_graph(loader *self, uint32_t number) {
 }
 
 static devsym__block new_block(loader *self, const devsym__payload_record *record) {
-    devsym__block block = {0, record->size_bytes, (unsigned)__builtin_ctz(record->alignment), 0};
+    devsym__block block = {0, record->size_bytes, record->alignment + record->phase, 0};
     if (record->flags & DEVSYM__RECORD_SCRATCH) {
         block.host = record->phase;
         block.flags = DEVSYM__BLOCK_SCRATCH | DEVSYM__BLOCK_KEPT;

@@ -27,7 +27,7 @@ static devsym_status add_payload(saver *self, uint32_t number) {
     const devsym__payload_record record = {
         .size_bytes = block->size_bytes,
         .alignment = (uint16_t)alignment,
-        .phase = (uint16_t)(block->host & (alignment - 1)),
+        .phase = (uint16_t)devsym__phase_of(block),
         .flags = block->flags & DEVSYM__BLOCK_SCRATCH ? DEVSYM__RECORD_SCRATCH : 0};
     self->payloads[number] = (uint32_t)self->directory.payloads.count;
     DEVSYM__TRY(DEVSYM__PUSH(&self->directory.payloads, record));

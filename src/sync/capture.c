@@ -46,8 +46,9 @@ static devsym_status add_image(capturer *self) {
                          (piece->flags & flags) != DEVSYM__BLOCK_OWNED ||
                          devsym__record_of(mapping, piece->first);
         DEVSYM__TRY(is_needed ? DEVSYM_OK : may_hold_results(self, piece->size_bytes, &is_needed));
-        DEVSYM__TRY(is_needed ? DEVSYM_OK
-                              : devsym__add_range(&self->skipped, piece->offset, piece->size_bytes));
+        DEVSYM__TRY(is_needed
+                        ? DEVSYM_OK
+                        : devsym__add_range(&self->skipped, piece->offset, piece->size_bytes));
     }
     const devsym__ranges whole = devsym__one_range(&(devsym__range){0, layout->size_bytes});
     DEVSYM__TRY(devsym__difference(&whole, &self->skipped, &self->windows));
@@ -71,7 +72,8 @@ static devsym_status add_scratch(capturer *self, const devsym__mapping *mapping)
 }
 
 static devsym_status capture(capturer *self, devsym__engine *engine, devsym__pending *pending,
-                             devsym__segments *captured) {
+                             devsym__captured *result) {
+    devsym__segments *captured = &result->copies;
     devsym__transport *transport = &engine->transport;
     DEVSYM__TRY(add_image(self));
     for (size_t i = 0; i < self->plan->mappings.count; i++) {
@@ -79,8 +81,10 @@ static devsym_status capture(capturer *self, devsym__engine *engine, devsym__pen
         DEVSYM__TRY(mapping->graph->block_flags & DEVSYM__BLOCK_SCRATCH ? add_scratch(self, mapping)
                                                                         : DEVSYM_OK);
     }
-    uint64_t buffer = 0;
-    DEVSYM__TRY(devsym__pending_buffer(transport, pending, self->size_bytes, &buffer));
+    uint64_t buffer = devsym__pending_pinned(transport, pending, self->size_bytes);
+    result->is_pinned = buffer != 0;
+    DEVSYM__TRY(buffer ? DEVSYM_OK
+                       : devsym__pending_buffer(transport, pending, self->size_bytes, &buffer));
     DEVSYM__TRY(DEVSYM__RESERVE(captured, self->sources.count));
     for (; captured->count < self->sources.count; captured->count++) {
         const devsym__segment source = self->sources.items[captured->count];
@@ -89,6 +93,7 @@ static devsym_status capture(capturer *self, devsym__engine *engine, devsym__pen
     }
     DEVSYM__TRY(DEVSYM__SORT(captured));
     devsym__batch batch = devsym__device_batch(&self->sources, buffer, DEVSYM__DOWN);
+    batch.is_on_device = !result->is_pinned;
     DEVSYM__TRY(devsym__pending_prepare(transport, pending, &batch));
     DEVSYM__TRY(devsym__order_after_pending(engine, self->plan->symbols, pending->stream));
     return devsym__queue_for(engine, pending, self->plan->symbols,
@@ -96,7 +101,7 @@ static devsym_status capture(capturer *self, devsym__engine *engine, devsym__pen
 }
 
 devsym_status devsym__capture(devsym__engine *engine, const devsym__plan *plan,
-                              devsym__pending *pending, devsym__segments *captured) {
+                              devsym__pending *pending, devsym__captured *captured) {
     capturer self = {.plan = plan};
     const devsym_status status = capture(&self, engine, pending, captured);
     devsym__discard(self.sizes.items);

@@ -82,8 +82,8 @@ static void scrub(const devsym__reading *reading, size_t number) {
     /* Fields that only a symbol outside the call describes have not been translated. */
     for (uint32_t i = 1; mapping->records && i < devsym__block_count(mapping->graph); i++) {
         const devsym__payload *record = mapping->records[i];
-        for (size_t j = 0; record && devsym__is_in_image(mapping->graph, i) && j < record->opaque.count;
-             j++) {
+        for (size_t j = 0;
+             record && devsym__is_in_image(mapping->graph, i) && j < record->opaque.count; j++) {
             const devsym__opaque_field field = record->opaque.items[j];
             const uint64_t address = address_of(reading, number, i) + field.offset;
             const size_t position = devsym__seek_field(graph, 0, i, field.offset);
@@ -114,8 +114,9 @@ devsym_status devsym__download_copy(devsym__engine *engine, devsym__symbol *symb
     devsym_status status = add_member(&members, symbol);
     status = status == DEVSYM_OK ? gather(&members, &list) : status;
     if (status == DEVSYM_OK) {
-        devsym__reading reading = {
-            .engine = engine, .symbols = {list.items, list.count}, .purpose = DEVSYM__READ_FOR_COPY};
+        devsym__reading reading = {.engine = engine,
+                                   .symbols = {list.items, list.count},
+                                   .purpose = DEVSYM__READ_FOR_COPY};
         status = make_copy(&reading, copy);
         devsym__reading_end(&reading);
     }

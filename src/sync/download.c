@@ -78,8 +78,9 @@ static devsym_status prepare(void *argument) {
 }
 
 /* What descriptions did not need goes straight to its place. That can fail, so it goes first. */
-static devsym_status write_host(devsym__reading *reading, const devsym__copy_list *list) {
+static devsym_status write_host(devsym__reading *reading, devsym__copy_list *list) {
     const devsym__mirror *mirror = &reading->mirror;
+    list->shapes = mirror->base;
     devsym__transport *transport = &reading->engine->transport;
     if (mirror->is_whole) {
         devsym__copy_chunk(transport, DEVSYM__DOWN, list, (char *)mirror->base, 0,
@@ -194,7 +195,8 @@ static devsym_status bring_back(download *self) {
     devsym__reading *reading = &self->reading;
     DEVSYM__TRY(check_lagging_hosts(self));
     DEVSYM__TRY(devsym__read_device(reading));
-    DEVSYM__TRY(reading->engine->inspect_download ? reading->engine->inspect_download(reading) : DEVSYM_OK);
+    DEVSYM__TRY(reading->engine->inspect_download ? reading->engine->inspect_download(reading)
+                                                  : DEVSYM_OK);
     if (!reading->has_changed) {
         DEVSYM__TRY(write_host(reading, &reading->plan->list));
         settle(reading);
@@ -209,7 +211,7 @@ static devsym_status bring_back(download *self) {
 }
 
 static devsym_status download_now(devsym__engine *engine, devsym__symbols symbols,
-                                  const devsym__segments *captured, devsym_stream stream) {
+                                  const devsym__captured *captured, devsym_stream stream) {
     download self = {.reading = {.engine = engine,
                                  .symbols = symbols,
                                  .purpose = DEVSYM__READ_FOR_HOST,
@@ -225,7 +227,7 @@ static devsym_status download_now(devsym__engine *engine, devsym__symbols symbol
 /* Until this is delivered, the symbols accept no call that could change their mappings. */
 typedef struct {
     devsym__pending pending;
-    devsym__segments captured;
+    devsym__captured captured;
     size_t count;
     devsym__symbol *symbols[];
 } pending_download;
@@ -245,7 +247,7 @@ static void dispose(devsym__pending *pending) {
         self->symbols[i]->awaits_delivery = false;
         devsym__let_go(pending->owner, self->symbols[i]);
     }
-    free(self->captured.items);
+    free(self->captured.copies.items);
 }
 
 static devsym_status download_later(devsym__engine *engine, devsym__symbols symbols,

@@ -4,6 +4,12 @@
 #include "sync/lists.h"
 #include "sync/runs.h"
 
+/* A written grid with gaps. Offsets are in the image. */
+typedef struct {
+    devsym__range span;
+    uint64_t element_bytes, shape_offset;
+} grid;
+
 typedef struct {
     devsym__writes *writes;
     const devsym__plan *plan;
@@ -14,6 +20,7 @@ typedef struct {
     devsym__entries partial;
     /* Offsets in partial blocks: what is written, but for the input members and the holes. */
     devsym__ranges written, input_members, holes;
+    DEVSYM__VECTOR(grid) grids;
 } unpacker;
 
 static inline bool is_partial(const unpacker *self, size_t number, size_t block) {
@@ -56,10 +63,10 @@ static devsym_status make_spaces(unpacker *self) {
 
 static inline devsym_status add_entry(unpacker *self, devsym__entry block, uint64_t start,
                                       uint64_t end) {
-    return start < end
-               ? DEVSYM__PUSH(&self->writes->list.entries,
-                              (devsym__entry){block.offset + start, block.host + start, end - start})
-               : DEVSYM_OK;
+    return start < end ? DEVSYM__PUSH(
+                             &self->writes->list.entries,
+                             (devsym__entry){block.offset + start, block.host + start, end - start})
+                       : DEVSYM_OK;
 }
 
 /* Lists the entries of a whole block, or the holes of a partial one. */
@@ -75,7 +82,8 @@ static devsym_status add_block(unpacker *self, size_t number, uint32_t block, si
     uint64_t done = 0;
     for (*position = has_fields ? devsym__seek_field(graph, *position, block, 0) : *position;
          has_fields && *position < devsym__edge_count(graph); ++*position) {
-        const devsym__field field = devsym__field_at(graph, devsym__edge_by_field(graph, *position));
+        const devsym__field field =
+            devsym__field_at(graph, devsym__edge_by_field(graph, *position));
         const uint64_t size_bytes = devsym__opaque_bytes(field.statement);
         if (field.holder != block) {
             break;
@@ -115,13 +123,17 @@ static devsym_status add_piece(unpacker *self, const devsym__piece *piece, size_
         const devsym__block *block = devsym__block_at(graph, i);
         const bool is_whole = !is_partial(self, piece->mapping, i);
         if (!is_whole && !is_repeat) {
-            DEVSYM__TRY(DEVSYM__PUSH(&self->partial,
-                                     (devsym__entry){devsym__offset_in(piece, mapping, i),
-                                                     block->host, block->size_bytes}));
+            DEVSYM__TRY(
+                DEVSYM__PUSH(&self->partial, (devsym__entry){devsym__offset_in(piece, mapping, i),
+                                                             block->host, block->size_bytes}));
         }
         DEVSYM__TRY(is_run && is_whole ? DEVSYM_OK : add_block(self, piece->mapping, i, position));
     }
     return DEVSYM_OK;
+}
+
+static inline bool is_strided(const devsym__field *field) {
+    return field->statement->options & DEVSYM__OPTION_STRIDED;
 }
 
 /* Adds what a graph owns and may write in partial blocks, up to the counts or the capacities. */
@@ -134,10 +146,45 @@ static devsym_status list_written(const unpacker *self, size_t number, const dev
     for (size_t i = 0; i < graph->live_edge_count; i++) {
         const devsym__field field = devsym__field_at(graph, i);
         if ((field.statement->target_flags & DEVSYM__BLOCK_WRITTEN) && devsym__has_target(&field) &&
-            devsym__is_in_image(graph, field.target) && is_partial(self, number, field.target)) {
+            devsym__is_in_image(graph, field.target) && is_partial(self, number, field.target) &&
+            (has_room || !is_strided(&field))) {
             DEVSYM__TRY(devsym__add_range(written, space->offsets[field.target] + field.start,
                                           has_room ? field.room_bytes : field.used_bytes));
         }
+    }
+    return DEVSYM_OK;
+}
+
+/* In the grid types, the shape follows the pointer. */
+static devsym_status list_grids(unpacker *self, const devsym__space *space) {
+    for (size_t i = 0; space->graph->has_strided && i < space->graph->live_edge_count; i++) {
+        const devsym__field field = devsym__field_at(space->graph, i);
+        if (is_strided(&field) && (field.statement->target_flags & DEVSYM__BLOCK_WRITTEN) &&
+            field.used_bytes > 0 && devsym__is_in_image(space->graph, field.target)) {
+            DEVSYM__TRY(
+                DEVSYM__PUSH(&self->grids,
+                             (grid){{space->offsets[field.target] + field.start, field.used_bytes},
+                                    field.statement->element_bytes,
+                                    space->offsets[field.holder] + field.offset + sizeof(void *)}));
+        }
+    }
+    return DEVSYM_OK;
+}
+
+/* Adds the parts of a grid that no entry has, and that may be written. `parts` starts empty. */
+static devsym_status add_grid(unpacker *self, grid own, devsym__ranges *parts) {
+    const devsym__entry block = self->partial.items[DEVSYM__FLOOR(&self->partial, own.span.start)];
+    const devsym__ranges whole = devsym__one_range(&own.span);
+    DEVSYM__TRY(devsym__difference(&whole, &self->written, parts));
+    DEVSYM__TRY(devsym__subtract_ranges(parts, &self->holes));
+    DEVSYM__TRY(devsym__subtract_ranges(parts, &self->input_members));
+    for (size_t i = 0; i < parts->count; i++) {
+        const devsym__range part = parts->items[i];
+        const devsym__entry entry = {part.start, block.host + (part.start - block.offset),
+                                     part.size_bytes};
+        DEVSYM__TRY(DEVSYM__PUSH(
+            &self->writes->list.grids,
+            (devsym__grid_entry){entry, own.span.start, own.element_bytes, own.shape_offset}));
     }
     return DEVSYM_OK;
 }
@@ -150,7 +197,8 @@ static devsym_status add_unwritable(unpacker *self) {
     for (size_t i = 0; unwritable->count > 0 && i < self->partial.count && status == DEVSYM_OK;
          i++) {
         const devsym__entry block = self->partial.items[i];
-        const devsym__ranges whole = devsym__one_range(&(devsym__range){block.host, block.size_bytes});
+        const devsym__ranges whole =
+            devsym__one_range(&(devsym__range){block.host, block.size_bytes});
         parts.count = 0;
         status = devsym__intersection(&whole, unwritable, &parts);
         for (size_t j = 0; j < parts.count && status == DEVSYM_OK; j++) {
@@ -170,8 +218,17 @@ static devsym_status withhold(unpacker *self, devsym__ranges *owned, devsym__ran
         DEVSYM__TRY(list_written(self, i, &self->plan->layout.spaces[i], true, owned));
     }
     DEVSYM__TRY(devsym__join_ranges(owned, 0));
-    DEVSYM__TRY(devsym__difference(&self->written, owned, withheld));
-    DEVSYM__TRY(devsym__subtract_ranges(&self->written, withheld));
+    for (size_t i = 0; i < self->written.count + self->grids.count; i++) {
+        devsym__range range = i < self->written.count
+                                  ? self->written.items[i]
+                                  : self->grids.items[i - self->written.count].span;
+        const devsym__ranges one = devsym__one_range(&range);
+        DEVSYM__TRY(devsym__difference(&one, owned, withheld));
+    }
+    DEVSYM__TRY(devsym__join_ranges(withheld, 0));
+    for (size_t i = 0; i < withheld->count; i++) {
+        DEVSYM__TRY(DEVSYM__PUSH(&self->input_members, withheld->items[i]));
+    }
     DEVSYM__TRY(devsym__subtract_ranges(withheld, &self->holes));
     return devsym__clip_entries(&self->partial, withheld, &self->writes->withheld);
 }
@@ -180,6 +237,7 @@ static devsym_status list_partial(unpacker *self) {
     for (size_t i = 0; i < self->plan->mappings.count; i++) {
         const devsym__graph *graph = self->spaces[i].graph;
         DEVSYM__TRY(list_written(self, i, &self->spaces[i], false, &self->written));
+        DEVSYM__TRY(list_grids(self, &self->spaces[i]));
         for (uint32_t block = devsym__block_count(self->plan->layout.spaces[i].graph);
              block < devsym__block_count(graph); block++) {
             DEVSYM__TRY(devsym__is_in_image(graph, block) ? add_block(self, i, block, &(size_t){0})
@@ -220,72 +278,12 @@ static devsym_status add_moved_pointer(unpacker *self, devsym__moved_pointer mov
     /* The host would go on to read results from the array that the kernel left. */
     return (field.statement->target_flags & DEVSYM__BLOCK_WRITTEN) && field.used_bytes > 0 &&
                    devsym__load_address(address) != value
-               ? DEVSYM__FAIL_AT(self->plan->symbols.items[moved.graph]->name, space->graph,
-                                 moved.edge, DEVSYM_ERROR_DEVICE_DATA,
-                                 "was moved by a kernel, and cannot move on the host, where it lies "
-                                 "in an input or in read-only memory; use devsym_download_copy")
+               ? DEVSYM__FAIL_AT(
+                     self->plan->symbols.items[moved.graph]->name, space->graph, moved.edge,
+                     DEVSYM_ERROR_DEVICE_DATA,
+                     "was moved by a kernel, and cannot move on the host, where it lies "
+                     "in an input or in read-only memory; use devsym_download_copy")
                : DEVSYM_OK;
-}
-
-/* Host memory that is about to be written, and the symbol whose device memory it comes from. */
-typedef struct {
-    devsym__range host;
-    uint64_t offset;
-} written_range;
-
-static const char *owner_of(const devsym__plan *plan, uint64_t offset) {
-    size_t i = plan->layout.pieces.count - 1;
-    while (plan->layout.pieces.items[i].offset > offset) {
-        i--;
-    }
-    return plan->symbols.items[plan->layout.pieces.items[i].mapping]->name;
-}
-
-/* Symbols that were uploaded apart have separate payloads for host memory that they share. */
-static devsym_status refuse_double_writes(const unpacker *self) {
-    const devsym__copy_list *list = &self->writes->list;
-    size_t count = list->entries.count;
-    for (size_t i = 0; i < list->runs.count; i++) {
-        count += list->runs.items[i].count;
-    }
-    DEVSYM__VECTOR(written_range) ranges = {0};
-    DEVSYM__TRY(DEVSYM__RESERVE(&ranges, count));
-    for (; ranges.count < list->entries.count; ranges.count++) {
-        const devsym__entry entry = list->entries.items[ranges.count];
-        ranges.items[ranges.count] = (written_range){{entry.host, entry.size_bytes}, entry.offset};
-    }
-    for (size_t i = 0; i < list->runs.count; i++) {
-        const devsym__run *run = &list->runs.items[i];
-        for (size_t j = run->first; j < run->first + run->count; j++) {
-            const devsym__block *block = devsym__block_at(run->tables[0], j);
-            ranges.items[ranges.count] =
-                (written_range){{block->host, block->size_bytes}, run->offset};
-            ranges.count += devsym__is_written_whole(block);
-        }
-    }
-    devsym_status status = DEVSYM__SORT(&ranges);
-    for (size_t i = 1; i < ranges.count && status == DEVSYM_OK; i++) {
-        const written_range first = ranges.items[i - 1], second = ranges.items[i];
-        if (second.host.start < devsym__end_of(first.host)) {
-            status = DEVSYM__FAIL(DEVSYM_ERROR_STATE,
-                                  "it and \"%s\" have separate copies of the same host memory, at "
-                                  "%p; download them one at a time, or upload them together",
-                                  owner_of(self->plan, first.offset), (void *)second.host.start);
-            devsym__set_culprit(owner_of(self->plan, second.offset));
-        }
-    }
-    devsym__discard(ranges.items);
-    return status;
-}
-
-static bool may_write_twice(devsym__mappings mappings) {
-    for (size_t i = 0; i < mappings.count; i++) {
-        if (mappings.items[i]->upload != mappings.items[0]->upload ||
-            mappings.items[i]->has_separate_copies) {
-            return true;
-        }
-    }
-    return false;
 }
 
 static devsym_status find_inputs(unpacker *self) {
@@ -321,9 +319,16 @@ static devsym_status unpack(unpacker *self) {
     }
     DEVSYM__TRY(devsym__subtract_ranges(&self->written, &self->holes));
     DEVSYM__TRY(devsym__clip_entries(&self->partial, &self->written, &list->entries));
+    for (size_t i = 0; i < self->grids.count; i++) {
+        devsym__ranges parts = {0};
+        const devsym_status status = add_grid(self, self->grids.items[i], &parts);
+        free(parts.items);
+        DEVSYM__TRY(status);
+    }
+    DEVSYM__TRY(DEVSYM__SORT(&list->grids));
     DEVSYM__TRY(DEVSYM__SORT(&list->entries));
     DEVSYM__TRY(devsym__copy_list_seal(list));
-    return may_write_twice(self->plan->mappings) ? refuse_double_writes(self) : DEVSYM_OK;
+    return devsym__refuse_double_writes(list, self->plan, self->spaces);
 }
 
 devsym_status devsym__list_writes(devsym__writes *writes, const devsym__plan *plan,
@@ -337,6 +342,7 @@ devsym_status devsym__list_writes(devsym__writes *writes, const devsym__plan *pl
     devsym__discard(self.written.items);
     devsym__discard(self.input_members.items);
     devsym__discard(self.holes.items);
+    free(self.grids.items);
     return status;
 }
 

@@ -11,14 +11,16 @@ devsym_status devsym__engine_start(devsym__engine *engine, const devsym_options 
     engine->pool.workers = engine->transport.workers = engine->workers;
     engine->transport.slabs = &engine->pool.slabs;
     /* Each edge may add a block, and the largest block number means none. */
-    const uint64_t max_edges =
-        options->max_pointers ? devsym__min(options->max_pointers, DEVSYM__NO_BLOCK - 1)
-                              : DEVSYM__DEFAULT_MAX_EDGES;
+    const uint64_t max_edges = options->max_pointers
+                                   ? devsym__min(options->max_pointers, DEVSYM__NO_BLOCK - 1)
+                                   : DEVSYM__DEFAULT_MAX_EDGES;
     engine->tracing = (devsym__trace_options){
-        engine->workers, max_edges,
-        devsym__min(engine->device.backend->total_bytes(), DEVSYM__MAX_ARRAY_BYTES - 1),
-        options->flags & DEVSYM_FLAG_PARALLEL_DESCRIPTIONS, !(options->flags & DEVSYM_FLAG_NO_SIGNALS),
- engine->device.backend->id == DEVSYM_BACKEND_CUDA ? is_cuda_address : NULL};
+        engine->workers,
+        max_edges,
+        devsym__min(engine->device.backend->total_bytes(), DEVSYM__MAX_BLOCK_BYTES),
+        options->flags & DEVSYM_FLAG_PARALLEL_DESCRIPTIONS,
+        !(options->flags & DEVSYM_FLAG_NO_SIGNALS),
+        engine->device.backend->id == DEVSYM_BACKEND_CUDA ? is_cuda_address : NULL};
     return engine->workers ? devsym__transport_start(&engine->transport, options)
                            : DEVSYM_ERROR_NO_MEMORY;
 }

@@ -13,7 +13,7 @@ typedef enum {
 
 /* A block that a pointer of another role now leads to. */
 typedef struct {
-    uint64_t key; /* first its address in the mirror, then what partners have in common */
+    uint64_t key;    /* first its address in the mirror, then what partners have in common */
     uint64_t former; /* the address of the block that the pointer led to before */
     devsym__block_id id;
     uint32_t pointer_role, block_role;
@@ -29,7 +29,9 @@ typedef struct {
 } matcher;
 
 static role role_of(unsigned flags) {
-    return flags & DEVSYM__BLOCK_SCRATCH ? SCRATCH : flags & DEVSYM__BLOCK_WRITTEN ? WRITTEN : INPUT;
+    return flags & DEVSYM__BLOCK_SCRATCH   ? SCRATCH
+           : flags & DEVSYM__BLOCK_WRITTEN ? WRITTEN
+                                           : INPUT;
 }
 
 static const devsym__block *block_of(const matcher *self, devsym__block_id id) {
@@ -77,8 +79,9 @@ static uint64_t class_of(const matcher *self, const candidate *item) {
 }
 
 static bool may_move(const matcher *self, devsym__block_id block, devsym__block_id place) {
-    const uint64_t device = self->reading->plan->mappings.items[place.graph]->places[place.block].device;
-    return (device - block_of(self, block)->host) % devsym__alignment_of(block_of(self, block)) == 0;
+    const uint64_t device =
+        self->reading->plan->mappings.items[place.graph]->places[place.block].device;
+    return devsym__suits_address(block_of(self, block), device);
 }
 
 /* A candidate that has been paired has no `former`. */

@@ -8,18 +8,26 @@
     "changed on the host since the last transfer; upload again, or use devsym_download_copy"
 
 static devsym_status find_difference(devsym__engine *engine, const devsym__symbol *symbol,
-                                     size_t enough_edges, uint32_t *difference) {
+                                     size_t enough_edges, bool checks_alignment,
+                                     uint32_t *difference) {
     const devsym__root root = devsym__root_of(symbol);
-    return devsym__run_replay(
-        &(devsym__replay){symbol->mapping.graph, &root, &engine->tracing, NULL, enough_edges},
-        difference);
+    return devsym__run_replay(&(devsym__replay){symbol->mapping.graph, &root, &engine->tracing,
+                                                NULL, enough_edges, checks_alignment},
+                              difference);
 }
 
 devsym_status devsym__host_matches(devsym__engine *engine, const devsym__symbol *symbol,
                                    size_t enough_edges, bool *matches) {
     uint32_t difference;
-    DEVSYM__TRY(find_difference(engine, symbol, enough_edges, &difference));
+    DEVSYM__TRY(find_difference(engine, symbol, enough_edges, false, &difference));
     *matches = difference == DEVSYM__NO_EDGE;
+    return DEVSYM_OK;
+}
+
+devsym_status devsym__host_fits(devsym__engine *engine, const devsym__symbol *symbol, bool *fits) {
+    uint32_t difference;
+    DEVSYM__TRY(find_difference(engine, symbol, 0, true, &difference));
+    *fits = difference == DEVSYM__NO_EDGE;
     return DEVSYM_OK;
 }
 
@@ -53,7 +61,7 @@ devsym_status devsym__require_host_shape(devsym__engine *engine, devsym__symbol 
                                          size_t enough_edges) {
     devsym__mapping *mapping = &symbol->mapping;
     uint32_t difference;
-    DEVSYM__TRY(find_difference(engine, symbol, enough_edges, &difference));
+    DEVSYM__TRY(find_difference(engine, symbol, enough_edges, false, &difference));
     if (difference == DEVSYM__NO_EDGE) {
         return DEVSYM_OK;
     }

@@ -9,8 +9,11 @@
 devsym_status devsym__host_matches(devsym__engine *engine, const devsym__symbol *symbol,
                                    size_t enough_edges, bool *matches);
 
-/* The same, but a difference fails with DEVSYM_ERROR_SHAPE and names the field. If a range transfer
- * may have changed a count, the mapping first takes the host's counts. */
+/* For an upload: replays all, and the blocks must also be aligned as the statements now ask. */
+devsym_status devsym__host_fits(devsym__engine *engine, const devsym__symbol *symbol, bool *fits);
+
+/* Like the first, but a difference fails with DEVSYM_ERROR_SHAPE and names the field. If a range
+ * transfer may have changed a count, the mapping first takes the host's counts. */
 devsym_status devsym__require_host_shape(devsym__engine *engine, devsym__symbol *symbol,
                                          size_t enough_edges);
 

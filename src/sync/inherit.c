@@ -86,11 +86,9 @@ static bool *claim_of(const inheritor *self, devsym__block_id old) {
 /* Of the blocks that stand for the same memory, the one that gets the place. */
 static devsym__block_id original_of(const inheritor *self, devsym__block_id id) {
     const devsym__mapping *mapping = &self->reservation->storage[id.graph];
-    if (!(mapping->places[id.block].flags & DEVSYM__PLACE_SHARED) ||
-        devsym__record_of(mapping, id.block)) {
-        return id;
-    }
-    return self->aliases->items[mapping->places[id.block].device - 1].original;
+    const devsym__place place = mapping->places[id.block];
+    return place.flags & DEVSYM__PLACE_SHARED ? self->aliases->items[place.device - 1].original
+                                              : id;
 }
 
 static bool has_place(const inheritor *self, devsym__block_id id) {
@@ -111,22 +109,16 @@ static devsym_status offer(inheritor *self, devsym__block_id old, devsym__block_
     if (mapping->places[new.block].device || before.size_bytes != after.size_bytes ||
         ((before.flags | after.flags) & DEVSYM__BLOCK_ROOT) ||
         ((before.flags ^ after.flags) & DEVSYM__BLOCK_SCRATCH) || *claim_of(self, old) ||
-        place.tail_bytes < self->tail_bytes ||
-        (place.device - after.host) % devsym__alignment_of(&after) != 0) {
+        place.tail_bytes < self->tail_bytes || !devsym__suits_address(&after, place.device)) {
         return DEVSYM_OK;
     }
-    /* Writing over what a symbol outside the call reaches would change what that symbol sees. An
-     * exported tensor follows its array for as long as the shape stays. */
-    devsym__payload *record = devsym__record_of(former, old.block);
-    const uint32_t exports =
-        record && self->comparisons[old.graph].has_same_shape ? record->exports : 0;
-    if (record && record->references != find_record(self, record)->references + exports) {
+    /* Writing over what a tensor, or a symbol outside the call, reaches would change what it sees.
+     */
+    const devsym__payload *record = devsym__record_of(former, old.block);
+    if (record && record->references != find_record(self, record)->references) {
         return DEVSYM_OK;
     }
     *is_taken = *claim_of(self, old) = true;
-    if (exports > 0) {
-        return devsym__set_record(mapping, new.block, record);
-    }
     place.flags |= DEVSYM__PLACE_REUSED;
     mapping->places[new.block] = place;
     return DEVSYM__PUSH(&self->reservation->reused, (devsym__alias){new, old});
@@ -137,7 +129,11 @@ static devsym_status offer(inheritor *self, devsym__block_id old, devsym__block_
 static devsym_status keep(inheritor *self, devsym__block_id old, devsym__range range,
                           devsym__block_id new, uint64_t offset) {
     bool is_taken = has_place(self, new);
-    DEVSYM__TRY(is_taken || range.start != offset ? DEVSYM_OK : offer(self, old, new, &is_taken));
+    /* A part of a block does not bring the rest along, which may be another array's. */
+    const uint64_t old_bytes =
+        devsym__block_at(old_mapping(self, old.graph)->graph, old.block)->size_bytes;
+    DEVSYM__TRY(is_taken || range.size_bytes != old_bytes ? DEVSYM_OK
+                                                          : offer(self, old, new, &is_taken));
     if (is_taken) {
         return DEVSYM_OK;
     }
@@ -148,54 +144,90 @@ static devsym_status keep(inheritor *self, devsym__block_id old, devsym__range r
 
 /* Host memory whose device copy has contents that uploads do not replace. */
 typedef struct {
+    uint64_t key; /* the address of the memory or, in the second round, of its field */
     devsym__range host;
+    uint64_t field;
     devsym__block_id id;
 } kept_range;
 
 typedef DEVSYM__VECTOR(kept_range) kept_ranges;
 
 static bool is_kept_array(const devsym__graph *graph, size_t block) {
-    return (devsym__block_at(graph, block)->flags &
-            (DEVSYM__BLOCK_KEPT | DEVSYM__BLOCK_SCRATCH | DEVSYM__BLOCK_ROOT)) == DEVSYM__BLOCK_KEPT;
+    return (devsym__block_at(graph, block)->flags & (DEVSYM__BLOCK_KEPT | DEVSYM__BLOCK_SCRATCH |
+                                                     DEVSYM__BLOCK_ROOT)) == DEVSYM__BLOCK_KEPT;
 }
 
-/* Lists each kept block, and after those each kept array that is only a part of its block. */
+/* Lists each kept block that is not exactly one array, and then each kept array. */
 static devsym_status list_kept(const devsym__graph *graph, uint32_t number, kept_ranges *ranges) {
     for (uint32_t i = 1; i < devsym__block_count(graph); i++) {
         const devsym__block *block = devsym__block_at(graph, i);
-        DEVSYM__TRY(is_kept_array(graph, i)
-                        ? DEVSYM__PUSH(ranges,
-                                       (kept_range){{block->host, block->size_bytes}, {number, i}})
-                        : DEVSYM_OK);
+        const bool is_regular =
+            (block->flags & (DEVSYM__BLOCK_OWNED | DEVSYM__BLOCK_IRREGULAR)) == DEVSYM__BLOCK_OWNED;
+        DEVSYM__TRY(
+            is_kept_array(graph, i) && !is_regular
+                ? DEVSYM__PUSH(
+                      ranges,
+                      (kept_range){block->host, {block->host, block->size_bytes}, 0, {number, i}})
+                : DEVSYM_OK);
     }
-    for (size_t i = 0; (graph->block_flags & DEVSYM__BLOCK_IRREGULAR) && i < graph->live_edge_count;
-         i++) {
+    for (size_t i = 0; i < graph->live_edge_count; i++) {
         const devsym__field field = devsym__field_at(graph, i);
-        if ((field.statement->target_flags & DEVSYM__BLOCK_KEPT) && field.room_bytes > 0 &&
-            is_kept_array(graph, field.target) &&
-            field.room_bytes < devsym__block_at(graph, field.target)->size_bytes) {
+        if (field.room_bytes > 0 && is_kept_array(graph, field.target)) {
             const uint64_t start = devsym__target_address(graph, &field, field.start);
-            DEVSYM__TRY(
-                DEVSYM__PUSH(ranges, (kept_range){{start, field.room_bytes}, {number, field.target}}));
+            DEVSYM__TRY(DEVSYM__PUSH(ranges, (kept_range){start,
+                                                          {start, field.room_bytes},
+                                                          devsym__field_address(graph, &field),
+                                                          {number, field.target}}));
         }
     }
     return DEVSYM_OK;
 }
 
 /* Symbols that were uploaded apart each have a copy of an array, so a symbol's own comes first. */
-static const kept_range *find_kept(const kept_ranges *olds, const kept_range *new) {
-    const kept_range *found = NULL;
-    for (size_t rank = DEVSYM__RANK(olds, new->host.start);
-         rank > 0 && olds->items[rank - 1].host.start == new->host.start; rank--) {
-        const kept_range *old = &olds->items[rank - 1];
-        if (old->host.size_bytes == new->host.size_bytes && (!found || old->id.graph == new->id.graph)) {
+static kept_range *find_kept(const kept_ranges *olds, const kept_range *new) {
+    kept_range *found = NULL;
+    for (size_t rank = DEVSYM__RANK(olds, new->key);
+         rank > 0 && olds->items[rank - 1].key == new->key; rank--) {
+        kept_range *old = &olds->items[rank - 1];
+        if (old->host.size_bytes == new->host.size_bytes &&
+            (!found || old->id.graph == new->id.graph)) {
             found = old;
         }
     }
     return found;
 }
 
-/* An output of another size is a new array. */
+/* Pairs ranges of one size by their keys. Those that it pairs lose their fields. */
+static devsym_status match_kept(inheritor *self, kept_ranges *olds, kept_ranges *news) {
+    DEVSYM__TRY(DEVSYM__SORT(olds));
+    for (size_t i = 0; i < news->count; i++) {
+        kept_range *new = &news->items[i], *old = find_kept(olds, new);
+        if (!old) {
+            continue;
+        }
+        const devsym__graph *from = old_mapping(self, old->id.graph)->graph;
+        const devsym__graph *to = self->reservation->storage[new->id.graph].graph;
+        const devsym__range range = {old->host.start - devsym__block_at(from, old->id.block)->host,
+                                     old->host.size_bytes};
+        old->field = new->field = 0;
+        DEVSYM__TRY(keep(self, old->id, range, new->id,
+                         new->host.start - devsym__block_at(to, new->id.block)->host));
+    }
+    return DEVSYM_OK;
+}
+
+static void key_by_field(kept_ranges *ranges) {
+    size_t kept = 0;
+    for (size_t i = 0; i < ranges->count; i++) {
+        ranges->items[kept] = ranges->items[i];
+        ranges->items[kept].key = ranges->items[i].field;
+        kept += ranges->items[i].field != 0;
+    }
+    ranges->count = kept;
+}
+
+/* An output stays with its host array. If that is gone, it stays with its field, unless the new
+ * array there has another size. */
 static devsym_status keep_outputs(inheritor *self, kept_ranges *olds, kept_ranges *news) {
     const devsym__reservation *reservation = self->reservation;
     for (uint32_t i = 0; i < reservation->symbols.count; i++) {
@@ -203,20 +235,12 @@ static devsym_status keep_outputs(inheritor *self, kept_ranges *olds, kept_range
         const devsym__graph *new = reservation->storage[i].graph;
         DEVSYM__TRY(old && (old->block_flags & DEVSYM__BLOCK_KEPT) ? list_kept(old, i, olds)
                                                                    : DEVSYM_OK);
-        DEVSYM__TRY(new->block_flags & DEVSYM__BLOCK_KEPT ? list_kept(new, i, news) : DEVSYM_OK);
+        DEVSYM__TRY(new->block_flags &DEVSYM__BLOCK_KEPT ? list_kept(new, i, news) : DEVSYM_OK);
     }
-    DEVSYM__TRY(DEVSYM__SORT(olds));
-    for (size_t i = 0; i < news->count; i++) {
-        const kept_range *new = &news->items[i], *old = find_kept(olds, new);
-        if (!old) {
-            continue;
-        }
-        const devsym__block *from = devsym__block_at(old_mapping(self, old->id.graph)->graph, old->id.block);
-        const devsym__block *to = devsym__block_at(reservation->storage[new->id.graph].graph, new->id.block);
-        DEVSYM__TRY(keep(self, old->id, (devsym__range){old->host.start - from->host, old->host.size_bytes},
-                         new->id, new->host.start - to->host));
-    }
-    return DEVSYM_OK;
+    DEVSYM__TRY(match_kept(self, olds, news));
+    key_by_field(olds);
+    key_by_field(news);
+    return match_kept(self, olds, news);
 }
 
 /* Scratch survives a change of size. */
@@ -232,7 +256,8 @@ static devsym_status keep_scratch(inheritor *self) {
         const uint64_t size_bytes = devsym__min(devsym__block_at(old, from)->size_bytes,
                                                 devsym__block_at(new, to)->size_bytes);
         DEVSYM__TRY(keep(self, (devsym__block_id){owner.before.graph, from},
-                         (devsym__range){0, size_bytes}, (devsym__block_id){owner.after.graph, to}, 0));
+                         (devsym__range){0, size_bytes}, (devsym__block_id){owner.after.graph, to},
+                         0));
     }
     return DEVSYM_OK;
 }
@@ -273,7 +298,8 @@ static void compare(devsym__workers *workers, const devsym__graph *old, const de
     }
 }
 
-static devsym_status offer_target(inheritor *self, uint32_t number, size_t edge, bool offers_small) {
+static devsym_status offer_target(inheritor *self, uint32_t number, size_t edge,
+                                  bool offers_small) {
     devsym__reservation *reservation = self->reservation;
     const devsym__mapping *mapping = &reservation->storage[number];
     const devsym__field before = devsym__field_at(old_mapping(self, number)->graph, edge);
@@ -351,8 +377,10 @@ static devsym_status inherit(inheritor *self, devsym__workers *workers, kept_ran
 devsym_status devsym__inherit(devsym__reservation *reservation, devsym__engine *engine,
                               const devsym__aliases *aliases, uint8_t tail_bytes,
                               devsym__carries *carries) {
-    inheritor self = {
-        .reservation = reservation, .aliases = aliases, .tail_bytes = tail_bytes, .carries = carries};
+    inheritor self = {.reservation = reservation,
+                      .aliases = aliases,
+                      .tail_bytes = tail_bytes,
+                      .carries = carries};
     kept_ranges kept[2] = {{0}};
     const devsym_status status = inherit(&self, engine->workers, kept);
     devsym__discard(kept[0].items);

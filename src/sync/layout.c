@@ -22,7 +22,7 @@ static inline devsym__piece piece_from(const devsym__mapping *mapping, uint32_t 
                                        size_t first, size_t end) {
     const devsym__block *blocks = devsym__block_at(mapping->graph, 0);
     const devsym__place *places = mapping->places;
-    unsigned flags = blocks[first].flags, alignment_bits = blocks[first].alignment_bits;
+    unsigned flags = blocks[first].flags, placements = blocks[first].placement;
     size_t last = first;
     for (; last + 1 < end && blocks[last].size_bytes < DEVSYM__MIN_DIRECT_BYTES; last++) {
         const devsym__block next = blocks[last + 1];
@@ -33,7 +33,7 @@ static inline devsym__piece piece_from(const devsym__mapping *mapping, uint32_t 
             break;
         }
         flags |= next.flags;
-        alignment_bits = (unsigned)devsym__max(alignment_bits, next.alignment_bits);
+        placements |= next.placement;
     }
     return (devsym__piece){.device = places[first].device,
                            .size_bytes =
@@ -42,7 +42,7 @@ static inline devsym__piece piece_from(const devsym__mapping *mapping, uint32_t 
                            .first = (uint32_t)first,
                            .count = (uint32_t)(last + 1 - first),
                            .flags = (uint16_t)flags,
-                           .alignment_bits = (uint8_t)alignment_bits};
+                           .alignment_bits = (uint8_t)(31 - __builtin_clz(placements))};
 }
 
 typedef struct {
@@ -243,25 +243,4 @@ void devsym__layout_destroy(devsym__layout *layout) {
     devsym__discard(layout->pieces.items);
     devsym__discard(layout->segments.items);
     *layout = (devsym__layout){0};
-}
-
-devsym_status devsym__clip_segments(const devsym__segments *segments, const devsym__ranges *windows,
-                                    devsym__segments *clipped) {
-    for (size_t i = 0, first = 0; i < windows->count; i++) {
-        const devsym__range window = windows->items[i];
-        for (size_t j = first;
-             j < segments->count && segments->items[j].offset < devsym__end_of(window); j++) {
-            const devsym__segment segment = segments->items[j];
-            const uint64_t start = devsym__max(window.start, segment.offset);
-            const uint64_t end =
-                devsym__min(devsym__end_of(window), segment.offset + segment.size_bytes);
-            if (start < end) {
-                DEVSYM__TRY(DEVSYM__PUSH(
-                    clipped, (devsym__segment){start, segment.device + (start - segment.offset),
-                                               end - start, segment.variable}));
-            }
-            first = j;
-        }
-    }
-    return DEVSYM_OK;
 }

@@ -64,8 +64,4 @@ static inline devsym__segment devsym__segment_of(const devsym__payload *record, 
                              is_copy_only ? &record->variable : NULL};
 }
 
-/* Appends the parts of sorted segments that lie in a joined set of offsets. */
-devsym_status devsym__clip_segments(const devsym__segments *segments, const devsym__ranges *windows,
-                                    devsym__segments *clipped);
-
 #endif

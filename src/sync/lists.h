@@ -25,4 +25,8 @@ devsym_status devsym__list_writes(devsym__writes *writes, const devsym__plan *pl
                                   const devsym__validation *validation);
 void devsym__writes_destroy(devsym__writes *writes);
 
+/* A step of that (double_writes.c). The spaces have the graphs that the list was made from. */
+devsym_status devsym__refuse_double_writes(const devsym__copy_list *list, const devsym__plan *plan,
+                                           const devsym__space *spaces);
+
 #endif

@@ -4,6 +4,7 @@
 #include "base/address_space.h"
 #include "transport/copy_list.h"
 
+#include <devsym/grid.h>
 #include <errno.h>
 #include <sys/mman.h>
 
@@ -21,7 +22,9 @@ static devsym_status add_read_parts(const devsym__space *space, devsym__ranges *
         const devsym__field field = devsym__field_at(graph, i);
         if (devsym__block_at(graph, field.holder)->flags & partly) {
             DEVSYM__TRY(devsym__add_range(eager, space->offsets[field.holder] + field.offset,
-                                          devsym__nonportable_bytes(field.statement)));
+                                          field.statement->options & DEVSYM__OPTION_STRIDED
+                                              ? sizeof(devsym_grid_f32)
+                                              : devsym__nonportable_bytes(field.statement)));
         }
         if ((field.statement->target_flags & DEVSYM__BLOCK_READ) && devsym__has_target(&field) &&
             devsym__is_in_image(graph, field.target) &&
@@ -44,8 +47,9 @@ devsym_status devsym__choose_eager(const devsym__layout *layout, devsym__mapping
         const bool is_read = piece->flags & (DEVSYM__BLOCK_READ | DEVSYM__BLOCK_HOLDS_FIELDS);
         const bool is_small = piece->size_bytes <= DEVSYM__MAX_GUESSED_ARRAY_BYTES * piece->count;
         uint64_t size_bytes = 0;
-        if (is_read && (is_small || !(piece->flags & (DEVSYM__BLOCK_IRREGULAR | DEVSYM__BLOCK_KEPT)) ||
-                        piece->count > 1)) {
+        if (is_read &&
+            (is_small || !(piece->flags & (DEVSYM__BLOCK_IRREGULAR | DEVSYM__BLOCK_KEPT)) ||
+             piece->count > 1)) {
             size_bytes = piece->size_bytes;
         } else if (is_read) {
             has_parts = true;
@@ -70,8 +74,8 @@ static devsym_status run_meanwhile(devsym__mirror *mirror) {
 static devsym_status fetch_into_staging(devsym__mirror *mirror) {
     devsym__transport *transport = &mirror->engine->transport;
     mirror->base = (uint64_t)transport->staging.bytes;
-    const devsym__batch batch = devsym__batch_of(mirror->route.segments, 0,
-                                                 mirror->layout->size_bytes, mirror->base, DEVSYM__DOWN);
+    const devsym__batch batch = devsym__batch_of(
+        mirror->route.segments, 0, mirror->layout->size_bytes, mirror->base, DEVSYM__DOWN);
     devsym_status status = devsym__issue(transport, &batch, mirror->route.stream);
     devsym__wake_for(transport, mirror->layout->size_bytes);
     status = status == DEVSYM_OK ? run_meanwhile(mirror) : status;
@@ -86,7 +90,7 @@ static devsym_status fetch_whole(devsym__mirror *mirror) {
     devsym__transport *transport = &mirror->engine->transport;
     const uint64_t size_bytes = mirror->layout->size_bytes;
     mirror->is_whole = true;
-    if (!mirror->memory) {
+    if (!mirror->memory && !mirror->route.on_host) {
         devsym__staging_expect(&transport->staging, transport->device, size_bytes,
                                STAGING_WEIGHT * size_bytes);
         if (size_bytes <= transport->staging.size_bytes) {
@@ -148,7 +152,8 @@ static devsym_status fetch_pages(devsym__mirror *mirror, const devsym__ranges *o
 
 devsym_status devsym__mirror_fetch(devsym__mirror *mirror, const devsym__ranges *offsets) {
     devsym__ranges pages = {0};
-    const devsym_status status = mirror->is_whole ? DEVSYM_OK : fetch_pages(mirror, offsets, &pages);
+    const devsym_status status =
+        mirror->is_whole ? DEVSYM_OK : fetch_pages(mirror, offsets, &pages);
     free(pages.items);
     return status;
 }
@@ -169,8 +174,9 @@ devsym_status devsym__mirror_open(devsym__mirror *mirror) {
     const uint64_t eager_bytes = devsym__total_bytes(mirror->eager);
     const bool is_whole =
         mirror->memory || !mirror->engine->tracing.uses_signals ||
- (mirror->has_host && mirror->engine->inspect_download) ||
-        (mirror->is_mostly_wanted && layout->size_bytes <= devsym__tunable.max_whole_mirror_bytes) ||
+        (mirror->has_host && mirror->engine->inspect_download) ||
+        ((mirror->is_mostly_wanted || !mirror->has_host) &&
+         layout->size_bytes <= devsym__tunable.max_whole_mirror_bytes) ||
         layout->size_bytes <=
             eager_bytes + devsym__max(devsym__tunable.max_bridged_gap_bytes, eager_bytes / 8);
     DEVSYM__TRY(is_whole ? fetch_whole(mirror) : fetch_partly(mirror));
@@ -178,7 +184,8 @@ devsym_status devsym__mirror_open(devsym__mirror *mirror) {
         layout->spaces[i].base = mirror->base;
     }
     for (size_t i = 0; i < layout->outside.count; i++) {
-        layout->offsets[layout->outside.items[i].key] = layout->outside.items[i].value - mirror->base;
+        layout->offsets[layout->outside.items[i].key] =
+            layout->outside.items[i].value - mirror->base;
     }
     return devsym__translate_fields(mirror);
 }

@@ -54,8 +54,9 @@ static devsym_status probe_pages(devsym__protection *protection, const devsym__r
         for (uint64_t page = pages->items[i].start; page < devsym__end_of(pages->items[i]);
              page += page_bytes) {
             const bool is_writable = devsym__is_writable(page);
-            DEVSYM__TRY(number++ % step ? DEVSYM_OK
-                                        : devsym__index_add(&protection->samples, page, is_writable));
+            DEVSYM__TRY(number++ % step
+                            ? DEVSYM_OK
+                            : devsym__index_add(&protection->samples, page, is_writable));
             DEVSYM__TRY(is_writable ? DEVSYM_OK
                                     : devsym__append_range(&protection->unwritable,
                                                            (devsym__range){page, page_bytes}, 0));
@@ -67,17 +68,18 @@ static devsym_status probe_pages(devsym__protection *protection, const devsym__r
 /* `protection->unwritable` has all of the process's. */
 static devsym_status consult_map(devsym__protection *protection, cursor at) {
     const devsym__ranges *unwritable = &protection->unwritable;
-    size_t block_count = 0, next_sample = 0;
-    for (size_t i = 0; i < at.count; i++) {
-        block_count += devsym__block_count(at.spaces[i].graph);
+    devsym__range range, gap = {0, 0}; /* writable memory, which neighbours mostly lie in too */
+    uint64_t total_bytes = 0;
+    for (cursor counter = at; next_written(&counter, &range);) {
+        total_bytes += range.size_bytes;
     }
     bool is_affected = false;
-    devsym__range range, gap = {0, 0}; /* writable memory, which neighbours mostly lie in too */
-    for (size_t number = 0; next_written(&at, &range); number++) {
-        if (number == next_sample) {
-            next_sample += block_count / DEVSYM__MAX_REPROBED_PAGES + 1;
-            DEVSYM__TRY(devsym__index_add(&protection->samples, range.start,
-                                          !devsym__ranges_meet(unwritable, range.start, 1)));
+    for (uint64_t next_sample = 0; next_written(&at, &range); next_sample -= range.size_bytes) {
+        for (; next_sample < range.size_bytes;
+             next_sample += total_bytes / DEVSYM__MAX_REPROBED_PAGES + 1) {
+            const uint64_t sample = range.start + next_sample;
+            DEVSYM__TRY(devsym__index_add(&protection->samples, sample,
+                                          !devsym__ranges_meet(unwritable, sample, 1)));
         }
         if (devsym__fits(range.start - gap.start, range.size_bytes, gap.size_bytes)) {
             continue;
@@ -85,7 +87,8 @@ static devsym_status consult_map(devsym__protection *protection, cursor at) {
         const size_t rank = DEVSYM__RANK(unwritable, range.start);
         gap.start = rank ? devsym__end_of(unwritable->items[rank - 1]) : 0;
         gap.size_bytes =
-            (rank < unwritable->count ? unwritable->items[rank].start : DEVSYM__NO_HOST) - gap.start;
+            (rank < unwritable->count ? unwritable->items[rank].start : DEVSYM__NO_HOST) -
+            gap.start;
         is_affected |= devsym__ranges_meet(unwritable, range.start, range.size_bytes);
     }
     protection->unwritable.count = is_affected ? unwritable->count : 0;

@@ -49,12 +49,13 @@ static devsym_status check_nearby(range_transfer *self, size_t enough_edges, boo
     const devsym__graph *graph = self->symbol->mapping.graph;
     /* Only a whole replay knows the context of an object. */
     const bool is_whole = graph->passes_context || is_small_graph(self);
-    DEVSYM__TRY(devsym__host_matches(self->engine, self->symbol,
-                                     is_whole ? 0 : devsym__tunable.max_quick_check_edges, matches));
+    DEVSYM__TRY(devsym__host_matches(
+        self->engine, self->symbol, is_whole ? 0 : devsym__tunable.max_quick_check_edges, matches));
     if (*matches && !is_whole && self->host.size_bytes > 0) {
         const devsym__root root = devsym__root_of(self->symbol);
         *matches = devsym__holders_match(
-            &(devsym__replay){graph, &root, &self->engine->tracing, NULL, enough_edges}, self->host);
+            &(devsym__replay){graph, &root, &self->engine->tracing, NULL, enough_edges, false},
+            self->host);
     }
     return DEVSYM_OK;
 }
@@ -78,8 +79,8 @@ static devsym_status make_list(range_transfer *self) {
     const devsym__payload *record = devsym__record_of(mapping, self->block);
     const uint64_t host = devsym__block_at(mapping->graph, self->block)->host;
     const uint64_t offset = self->host.start - host, device = mapping->places[self->block].device;
-    DEVSYM__TRY(devsym__list_holes(mapping->graph, self->block, self->host, self->way == DEVSYM__DOWN,
-                                   &self->holes));
+    DEVSYM__TRY(devsym__list_holes(mapping->graph, self->block, self->host,
+                                   self->way == DEVSYM__DOWN, &self->holes));
     for (size_t i = record ? DEVSYM__FLOOR(&record->opaque, offset) : 0;
          record && i < record->opaque.count &&
          record->opaque.items[i].offset < offset + self->host.size_bytes;
@@ -93,8 +94,9 @@ static devsym_status make_list(range_transfer *self) {
     const uint64_t origin = self->host.start - (device + offset) % PHASE_BYTES;
     for (size_t i = 0; i < self->parts.count; i++) {
         const devsym__range part = self->parts.items[i];
-        DEVSYM__TRY(DEVSYM__PUSH(&self->list.entries,
-                                 (devsym__entry){part.start - origin, part.start, part.size_bytes}));
+        DEVSYM__TRY(
+            DEVSYM__PUSH(&self->list.entries,
+                         (devsym__entry){part.start - origin, part.start, part.size_bytes}));
         DEVSYM__TRY(DEVSYM__PUSH(
             &self->segments,
             devsym__segment_of(record, part.start - origin,
@@ -110,8 +112,8 @@ static devsym_status upload_range(range_transfer *self, devsym__symbols symbols)
     DEVSYM__TRY(matches ? DEVSYM_OK : follow_counts(self));
     DEVSYM__TRY(make_list(self));
     self->symbol->was_written = true;
-    return devsym__send(self->engine,
-                        &(devsym__sending){symbols, &self->segments, &self->list, NULL, NULL}, NULL);
+    return devsym__send(
+        self->engine, &(devsym__sending){symbols, &self->segments, &self->list, NULL, NULL}, NULL);
 }
 
 /* Asking about every page would take longer than a large copy. So a mapping's blocks are examined
@@ -169,8 +171,8 @@ static devsym_status fetch(range_transfer *self, devsym__symbols symbols) {
     devsym__transport *transport = &self->engine->transport;
     const uint64_t end = self->host.size_bytes + PHASE_BYTES;
     if (self->host.size_bytes < DEVSYM__MIN_DIRECT_BYTES && end <= transport->staging.size_bytes) {
-        const devsym__batch batch = devsym__batch_of(&self->segments, 0, end,
-                                                     (uint64_t)transport->staging.bytes, DEVSYM__DOWN);
+        const devsym__batch batch = devsym__batch_of(
+            &self->segments, 0, end, (uint64_t)transport->staging.bytes, DEVSYM__DOWN);
         devsym_status status = devsym__issue(transport, &batch, NULL);
         status = status == DEVSYM_OK ? prepare_host(self) : status;
         if (status != DEVSYM_OK) {
@@ -183,7 +185,7 @@ static devsym_status fetch(range_transfer *self, devsym__symbols symbols) {
     }
     DEVSYM__TRY(prepare_host(self));
     const devsym_status status =
-        devsym__copy_windows(transport, DEVSYM__DOWN, (devsym__route){&self->segments, NULL},
+        devsym__copy_windows(transport, DEVSYM__DOWN, (devsym__route){.segments = &self->segments},
                              &self->list, &self->list.windows);
     if (status != DEVSYM_OK && status != DEVSYM_ERROR_NO_MEMORY && !self->before) {
         devsym__mark_stale(symbols);
@@ -200,7 +202,8 @@ static devsym_status check_arrived(range_transfer *self) {
         !is_small_graph(self) && devsym__contents_of(self->symbol->mapping.graph, self->block,
                                                      self->host) == DEVSYM__UNLIKELY_COUNTS;
     bool matches = false;
-    DEVSYM__TRY(check_nearby(self, is_unlikely ? devsym__tunable.max_quick_check_edges : 0, &matches));
+    DEVSYM__TRY(
+        check_nearby(self, is_unlikely ? devsym__tunable.max_quick_check_edges : 0, &matches));
     const devsym_status status = matches ? DEVSYM_OK : follow_counts(self);
     return status == DEVSYM_ERROR_SHAPE ? DEVSYM_ERROR_DEVICE_DATA : status;
 }

@@ -5,8 +5,7 @@
 
 static devsym_status add_redirected(devsym__segments *route, devsym__segment segment) {
     devsym__segment *last = route->count ? &route->items[route->count - 1] : NULL;
-    if (last && !last->variable && segment.variable == NULL &&
-        last->device - last->offset == segment.device - segment.offset) {
+    if (last && last->device - last->offset == segment.device - segment.offset) {
         last->size_bytes = segment.offset + segment.size_bytes - last->offset;
         return DEVSYM_OK;
     }
@@ -15,8 +14,11 @@ static devsym_status add_redirected(devsym__segments *route, devsym__segment seg
 
 /* Sends the parts of the layout's segments that were captured to their copies. */
 static devsym_status redirect(devsym__reading *reading) {
-    const devsym__segments *captured = reading->captured, *own = &reading->plan->layout.segments;
-    reading->redirected.count = 0;
+    const devsym__segments *captured = &reading->captured->copies,
+                           *own = &reading->plan->layout.segments;
+    devsym__segments *copies =
+        reading->captured->is_pinned ? &reading->on_host : &reading->on_device;
+    reading->on_device.count = reading->on_host.count = 0;
     for (size_t i = 0; i < own->count; i++) {
         const devsym__segment segment = own->items[i];
         const uint64_t end = segment.device + segment.size_bytes;
@@ -27,15 +29,15 @@ static devsym_status redirect(devsym__reading *reading) {
             if (copy && copy->offset <= at) {
                 until = devsym__max(at, devsym__min(end, copy->offset + copy->size_bytes));
                 next++;
-                DEVSYM__TRY(until > at
-                                ? add_redirected(&reading->redirected,
-                                                 (devsym__segment){
-                                                     offset, copy->device + (at - copy->offset),
-                                                     until - at, NULL})
-                                : DEVSYM_OK);
+                DEVSYM__TRY(
+                    until > at
+                        ? add_redirected(
+                              copies, (devsym__segment){offset, copy->device + (at - copy->offset),
+                                                        until - at, NULL})
+                        : DEVSYM_OK);
             } else {
                 until = copy ? devsym__min(end, copy->offset) : end;
-                DEVSYM__TRY(DEVSYM__PUSH(&reading->redirected,
+                DEVSYM__TRY(DEVSYM__PUSH(&reading->on_device,
                                          (devsym__segment){offset, at, until - at, NULL}));
             }
         }
@@ -51,8 +53,9 @@ static devsym_status open_mirror(devsym__reading *reading) {
     mirror->engine = reading->engine;
     mirror->mappings = plan->mappings;
     mirror->layout = &plan->layout;
-    mirror->route = (devsym__route){reading->captured ? &reading->redirected : &plan->layout.segments,
-                                    reading->stream};
+    mirror->route =
+        (devsym__route){reading->captured ? &reading->on_device : &plan->layout.segments,
+                        reading->stream, reading->on_host.count ? &reading->on_host : NULL};
     mirror->eager = &plan->eager;
     mirror->has_host = reading->purpose == DEVSYM__READ_FOR_HOST;
     if (reading->purpose == DEVSYM__READ_FOR_COPY) {
@@ -101,9 +104,10 @@ static devsym_status mark_changed(devsym__reading *reading, size_t number) {
         }
         for (size_t i = 0; i < reading->symbols.count; i++) {
             const devsym__symbol *symbol = reading->symbols.items[i];
-            validation->subjects[i] = (devsym__subject){.root = devsym__root_of(symbol),
-                                                        .may_lag = symbol->mapping.may_lag,
-                                                        .was_restored = symbol->mapping.was_restored};
+            validation->subjects[i] =
+                (devsym__subject){.root = devsym__root_of(symbol),
+                                  .may_lag = symbol->mapping.may_lag,
+                                  .was_restored = symbol->mapping.was_restored};
         }
     }
     reading->has_changed = validation->subjects[number].has_changed = true;
@@ -121,7 +125,7 @@ static devsym_status replay_all(void *argument, devsym__trap *trap) {
         const devsym__copy copy = {space->base, space->offsets, trap};
         uint32_t difference;
         DEVSYM__TRY(devsym__run_replay(
-            &(devsym__replay){space->graph, &root, &reading->engine->tracing, &copy, 0},
+            &(devsym__replay){space->graph, &root, &reading->engine->tracing, &copy, 0, false},
             &difference));
         DEVSYM__TRY(difference == DEVSYM__NO_EDGE ? DEVSYM_OK : mark_changed(reading, i));
     }
@@ -159,7 +163,8 @@ void devsym__reading_end(devsym__reading *reading) {
         devsym__discard(reading->validation.subjects);
     }
     free(reading->exchanges.items);
-    free(reading->redirected.items);
+    free(reading->on_device.items);
+    free(reading->on_host.items);
 }
 
 devsym__block_id devsym__recorded_block(const devsym__reading *reading, devsym__block_id id) {

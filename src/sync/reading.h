@@ -3,6 +3,7 @@
 #ifndef DEVSYM_SYNC_READING_H
 #define DEVSYM_SYNC_READING_H
 
+#include "sync/capture.h"
 #include "sync/mirror.h"
 #include "sync/plan.h"
 
@@ -24,9 +25,7 @@ typedef struct devsym__reading {
     devsym__symbols symbols;
     devsym__purpose purpose;
     devsym_stream stream;
-    /* Copies to read in place of the originals, sorted. A segment's offset is the original's device
-     * address. May be NULL. */
-    const devsym__segments *captured;
+    const devsym__captured *captured; /* to read in place of the originals; may be NULL */
     /* Runs with each plan before its mirror is opened, and may set the mirror's options. May be
      * NULL. */
     devsym_status (*prepare)(void *argument);
@@ -34,7 +33,7 @@ typedef struct devsym__reading {
 
     devsym__plan *plan; /* the symbols' */
     devsym__mirror mirror;
-    devsym__segments redirected; /* the mirror's route, if there are captured copies */
+    devsym__segments on_device, on_host; /* the mirror's route, if there are captured copies */
     /* If false, the mappings still describe the device, and no subject has a graph. */
     bool has_changed;
     devsym__validation validation;

@@ -41,8 +41,8 @@ devsym_status devsym__zero_roots(devsym__engine *engine, devsym__symbols symbols
     devsym__copy_list list = {0};
     devsym_status status = list_roots(symbols, &segments, &list);
     if (status == DEVSYM_OK && (pending || segments.count > 0)) {
-        status =
-            devsym__send(engine, &(devsym__sending){symbols, &segments, &list, NULL, NULL}, pending);
+        status = devsym__send(engine, &(devsym__sending){symbols, &segments, &list, NULL, NULL},
+                              pending);
     }
     free(segments.items);
     devsym__copy_list_destroy(&list);

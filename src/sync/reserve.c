@@ -19,7 +19,8 @@ static devsym_status choose_root(devsym__reservation *self, devsym__pool *pool, 
                                           "would change; use devsym_free and DEVSYM_TO_DEVICE"),
                              symbol->name);
     }
-    DEVSYM__TRY(devsym__create_root(pool, (devsym__range){devsym__host_of(symbol), block.size_bytes},
+    DEVSYM__TRY(devsym__create_root(pool,
+                                    (devsym__range){devsym__host_of(symbol), block.size_bytes},
                                     symbol->type->alignment, 0, &mapping->root));
     /* The member may be an output, or have room above its count. */
     return DEVSYM__PUSH(&self->zeros,
@@ -82,7 +83,8 @@ static devsym_status zero_fresh(devsym__segments *zeros, const devsym__mapping *
             devsym__segment *last = &zeros->items[zeros->count - 1];
             last->size_bytes = own.device + block.size_bytes - last->device;
         } else {
-            DEVSYM__TRY(DEVSYM__PUSH(zeros, (devsym__segment){0, own.device, block.size_bytes, NULL}));
+            DEVSYM__TRY(
+                DEVSYM__PUSH(zeros, (devsym__segment){0, own.device, block.size_bytes, NULL}));
         }
         end = own.device + block.size_bytes + own.tail_bytes;
     }
@@ -98,8 +100,9 @@ static devsym_status write_preludes(devsym__reservation *self, const devsym__car
     for (size_t i = 0; i < carries->count; i++) {
         const devsym__carry carry = carries->items[i];
         const uint64_t to = self->storage[carry.to.graph].places[carry.to.block].device;
-        DEVSYM__TRY(DEVSYM__PUSH(&self->copies, (devsym__segment){carry.from.start, to + carry.offset,
-                                                                  carry.from.size_bytes, NULL}));
+        DEVSYM__TRY(
+            DEVSYM__PUSH(&self->copies, (devsym__segment){carry.from.start, to + carry.offset,
+                                                          carry.from.size_bytes, NULL}));
     }
     return DEVSYM_OK;
 }
@@ -141,7 +144,8 @@ static devsym_status reserve(devsym__reservation *self, devsym__engine *engine,
     DEVSYM__TRY(has_old ? devsym__inherit(self, engine, aliases, options.tail_bytes, carries)
                         : DEVSYM_OK);
     DEVSYM__TRY(place(self, &engine->pool, options));
-    DEVSYM__TRY(self->kind == DEVSYM__RESERVE_TO_RESTORE ? DEVSYM_OK : write_preludes(self, carries));
+    DEVSYM__TRY(self->kind == DEVSYM__RESERVE_TO_RESTORE ? DEVSYM_OK
+                                                         : write_preludes(self, carries));
     return share(self, &engine->pool, aliases);
 }
 
@@ -199,7 +203,8 @@ static void count_payloads(devsym__mapping *mapping, devsym__pool *pool) {
         if (mapping->records[i]) {
             mapping->payload_count--;
             mapping->payload_bytes -= devsym__block_at(mapping->graph, i)->size_bytes;
-            devsym__count_payload(pool, mapping->records[i], !devsym__is_other_root(mapping->graph, i));
+            devsym__count_payload(pool, mapping->records[i],
+                                  !devsym__is_other_root(mapping->graph, i));
         }
     }
     pool->payload_count += mapping->payload_count;

@@ -59,10 +59,10 @@ static void send_run(const devsym__run *run, const devsym__task *task) {
                 devsym__patch_zeros(task, (devsym__range){offset + field.offset,
                                                           devsym__opaque_bytes(field.statement)});
             } else if (!field.is_duplicate) {
-                devsym__patch_pointer(
-                    task, offset + field.offset,
-                    devsym__has_target(&field) ? self.places[field.target].device + field.pointer
-                                               : 0);
+                devsym__patch_pointer(task, offset + field.offset,
+                                      devsym__has_target(&field)
+                                          ? self.places[field.target].device + field.pointer
+                                          : 0);
             }
         }
     }
@@ -117,16 +117,16 @@ bool devsym__suits_run(const devsym__graph *graph, const devsym__piece *piece) {
         return false;
     }
     const size_t first = devsym__seek_field(graph, 0, piece->first, 0);
-    return piece->count + devsym__seek_field(graph, first, piece->first + piece->count, 0) - first >=
+    return piece->count + devsym__seek_field(graph, first, piece->first + piece->count, 0) -
+               first >=
            DEVSYM__MIN_RUN_ITEMS;
 }
 
 devsym_status devsym__add_run(devsym__copy_list *list, const devsym__graph *graph,
                               const devsym__place *places, const devsym__piece *piece) {
     list->copy_run = copy_run;
-    return DEVSYM__PUSH(&list->runs, (devsym__run){piece->offset,
-                                                   piece->size_bytes,
-                                                   {graph, places},
-                                                   piece->first,
-                                                   piece->count});
+    return DEVSYM__PUSH(
+        &list->runs,
+        (devsym__run){
+            piece->offset, piece->size_bytes, {graph, places}, piece->first, piece->count});
 }

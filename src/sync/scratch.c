@@ -30,8 +30,10 @@ static devsym_status add_slot(lister *self, const devsym__mapping *mapping,
     const uint64_t lead_bytes = field->start - field->pointer;
     const devsym__segment segment = field_segment(mapping, field);
     return DEVSYM__PUSH(&self->listed,
-                        (listed_slot){{block.start, block.size_bytes, lead_bytes, lead_bytes, kind, 0, 0, 0},
-                                      segment, segment});
+                        (listed_slot){{block.start, block.size_bytes, lead_bytes, lead_bytes,
+                                       (uint16_t)kind, mapping->was_restored, 0, 0, 0},
+                                      segment,
+                                      segment});
 }
 
 static devsym_status add_scratch(lister *self, const devsym__mapping *mapping, uint32_t kind) {
@@ -69,7 +71,8 @@ static void mark_staying(lister *self, devsym__symbols symbols, devsym__mappings
     const devsym__mapping *old = &symbols.items[owner.before.graph]->mapping;
     const devsym__mapping *new = after.items[owner.after.graph];
     const devsym__field field = devsym__field_at(new->graph, owner.after.edge);
-    const uint64_t block = old->places[devsym__field_at(old->graph, owner.before.edge).target].device;
+    const uint64_t block =
+        old->places[devsym__field_at(old->graph, owner.before.edge).target].device;
     listed_slot *listed = &self->listed.items[DEVSYM__FLOOR(&self->listed, block)];
     if (new->places[field.target].device == block) {
         listed->slot.kind = DEVSYM__SLOT_STAYS;
@@ -146,15 +149,15 @@ void devsym__scratch_table_destroy(devsym__scratch_table *table) {
 
 /* The size of all that the kernels work on. It starts with the values. */
 static uint64_t work_bytes(size_t count) {
-    return sizeof(uint64_t) +
-           count * (sizeof(uint64_t) + sizeof(devsym__scratch_slot) + 2 * sizeof(devsym__scratch_swap));
+    return sizeof(uint64_t) + count * (sizeof(uint64_t) + sizeof(devsym__scratch_slot) +
+                                       2 * sizeof(devsym__scratch_swap));
 }
 
 static devsym__scratch_arguments arguments_at(uint64_t address, size_t count) {
     uint64_t *const values = (uint64_t *)address;
     devsym__scratch_slot *const slots = (devsym__scratch_slot *)(values + count + 1);
-    return (devsym__scratch_arguments){slots, values, count, (devsym__scratch_swap *)(slots + count),
-                                       values + count};
+    return (devsym__scratch_arguments){slots, values, count,
+                                       (devsym__scratch_swap *)(slots + count), values + count};
 }
 
 static devsym_status allocate_work(devsym__scratch_job *job, devsym__scratch_arguments *on_host) {
@@ -200,9 +203,10 @@ static devsym_status make_swaps(devsym__scratch_job *job, const devsym__scratch_
         devsym__range whole = {0, work_bytes(on_host->count)};
         const devsym__ranges windows = devsym__one_range(&whole);
         devsym__segment segment = {0, spare.start, whole.size_bytes, NULL};
-        DEVSYM__TRY(devsym__pipe_image(transport, DEVSYM__UP,
-                                       (devsym__route){&(devsym__segments){&segment, 1, 1}, stream},
-                                       &windows, job->values));
+        DEVSYM__TRY(devsym__pipe_image(
+            transport, DEVSYM__UP,
+            (devsym__route){.segments = &(devsym__segments){&segment, 1, 1}, .stream = stream},
+            &windows, job->values));
         job->on_device = arguments_at(spare.start, on_host->count);
     }
     job->has_swapped = true;
@@ -217,7 +221,8 @@ static devsym_status move_values(devsym__scratch_job *job, devsym__way way,
                                  const devsym__segments *fields, devsym_stream stream) {
     const devsym__ranges windows =
         devsym__one_range(&(devsym__range){0, job->table->slots.count * sizeof(uint64_t)});
-    return devsym__pipe_image(&job->engine->transport, way, (devsym__route){fields, stream}, &windows,
+    return devsym__pipe_image(&job->engine->transport, way,
+                              (devsym__route){.segments = fields, .stream = stream}, &windows,
                               job->values);
 }
 

@@ -35,8 +35,8 @@ void devsym__scratch_table_destroy(devsym__scratch_table *table);
 typedef struct {
     devsym__engine *engine;
     const devsym__scratch_table *table;
-    uint64_t *values;  /* on the host, if any differs from the recorded one */
-    bool has_swapped;  /* so the old mappings no longer describe the device */
+    uint64_t *values; /* on the host, if any differs from the recorded one */
+    bool has_swapped; /* so the old mappings no longer describe the device */
     devsym__scratch_arguments on_device;
     devsym__batch gathering, scattering;
 } devsym__scratch_job;

@@ -23,7 +23,8 @@ typedef struct {
 static devsym_status list_fields(const devsym__graph *graph, uint32_t number,
                                  scratch_fields *fields) {
     for (uint32_t i = 0;
-         graph && (graph->block_flags & DEVSYM__BLOCK_SCRATCH) && i < devsym__edge_count(graph); i++) {
+         graph && (graph->block_flags & DEVSYM__BLOCK_SCRATCH) && i < devsym__edge_count(graph);
+         i++) {
         const devsym__field field = devsym__field_at(graph, i);
         if (devsym__is_scratch(field.statement) && devsym__has_target(&field) &&
             !field.is_duplicate) {
@@ -37,7 +38,8 @@ static devsym_status list_fields(const devsym__graph *graph, uint32_t number,
 /* The old field at this address with the new one's statement, from its own symbol if possible. */
 static scratch_field *find_old(const matcher *self, uint64_t address, const scratch_field *new) {
     const devsym__site *site =
-        devsym__field_at(self->reservation->storage[new->id.graph].graph, new->id.edge).statement->site;
+        devsym__field_at(self->reservation->storage[new->id.graph].graph, new->id.edge)
+            .statement->site;
     scratch_field *found = NULL;
     for (size_t rank = DEVSYM__RANK(&self->olds, address);
          rank > 0 && self->olds.items[rank - 1].address == address; rank--) {
@@ -53,13 +55,14 @@ static scratch_field *find_old(const matcher *self, uint64_t address, const scra
 
 static devsym_status pair(matcher *self, scratch_field *old, scratch_field *new) {
     old->is_used = new->is_used = true;
-    return DEVSYM__PUSH(&self->reservation->scratch_owners, (devsym__scratch_owner){old->id, new->id});
+    return DEVSYM__PUSH(&self->reservation->scratch_owners,
+                        (devsym__scratch_owner){old->id, new->id});
 }
 
 /* The target of the old edge that this statement made at a place, or DEVSYM__NO_BLOCK. */
 static uint32_t old_target(const devsym__graph *old, uint32_t holder, const devsym__field *field) {
-    for (size_t at = devsym__seek_field(old, 0, holder, field->offset); at < devsym__edge_count(old);
-         at++) {
+    for (size_t at = devsym__seek_field(old, 0, holder, field->offset);
+         at < devsym__edge_count(old); at++) {
         const devsym__field other = devsym__field_at(old, devsym__edge_by_field(old, at));
         if (other.holder != holder || other.offset != field->offset) {
             break;
@@ -108,7 +111,8 @@ static devsym_status match_holders(matcher *self, const devsym__graph *old,
     return DEVSYM_OK;
 }
 
-static devsym_status begin_symbol(matcher *self, const devsym__graph *old, const devsym__graph *new) {
+static devsym_status begin_symbol(matcher *self, const devsym__graph *old,
+                                  const devsym__graph *new) {
     devsym__discard(self->old_blocks);
     devsym__discard(self->is_matched);
     self->old_blocks = devsym__allocate(devsym__block_count(new), sizeof *self->old_blocks);

@@ -31,7 +31,8 @@ static devsym_status send_now(sender *self, devsym_stream stream) {
         devsym__abandon_stream(transport, stream);
         return status;
     }
-    status = devsym__copy_windows(transport, DEVSYM__UP, (devsym__route){sending->segments, stream},
+    status = devsym__copy_windows(transport, DEVSYM__UP,
+                                  (devsym__route){.segments = sending->segments, .stream = stream},
                                   sending->list, &sending->list->windows);
     self->has_written |= status != DEVSYM_ERROR_NO_MEMORY;
     return status == DEVSYM_OK ? devsym__write_scratch(&self->scratch, stream) : status;
@@ -47,7 +48,8 @@ static devsym_status stage_image(sender *self, devsym__pending *pending, devsym_
     const uint64_t size_bytes = devsym__pack_segments(segments, &list->windows);
     uint64_t base = devsym__pending_pinned(transport, pending, size_bytes);
     const bool is_pinned = base != 0;
-    DEVSYM__TRY(is_pinned ? DEVSYM_OK : devsym__pending_buffer(transport, pending, size_bytes, &base));
+    DEVSYM__TRY(is_pinned ? DEVSYM_OK
+                          : devsym__pending_buffer(transport, pending, size_bytes, &base));
     *placing = devsym__device_batch(segments, base, DEVSYM__UP);
     placing->is_on_device = !is_pinned;
     devsym__wake_for(transport, is_pinned ? list->size_bytes : 0);
@@ -58,11 +60,11 @@ static devsym_status stage_image(sender *self, devsym__pending *pending, devsym_
             devsym__copy_chunk(transport, DEVSYM__UP, list, (char *)address, window.start,
                                devsym__end_of(window));
         } else {
-            DEVSYM__TRY(DEVSYM__PUSH(windows,
-                                     (devsym__segment){window.start, address, window.size_bytes, NULL}));
+            DEVSYM__TRY(DEVSYM__PUSH(
+                windows, (devsym__segment){window.start, address, window.size_bytes, NULL}));
         }
     }
-    devsym__route route = {windows, NULL};
+    devsym__route route = {.segments = windows};
     DEVSYM__TRY(is_pinned ? DEVSYM_OK : devsym__side_stream(transport, &route.stream));
     return is_pinned ? DEVSYM_OK
                      : devsym__copy_windows(transport, DEVSYM__UP, route, list, &list->windows);

@@ -45,7 +45,7 @@ static devsym_status check_adoptions(const devsym__symbol *first, const devsym__
                    : DEVSYM__FAIL(DEVSYM_ERROR_TYPE, "only one of it and \"%s\" has adopted memory",
                                   second->name);
     }
-    if (first->adopted->block.alignment_bits != second->adopted->block.alignment_bits) {
+    if (first->adopted->block.placement != second->adopted->block.placement) {
         return refuse_layouts(first, second);
     }
     const bool has_read_only = first->adopted->is_read_only || second->adopted->is_read_only;
@@ -98,7 +98,8 @@ static devsym_status swap_on_device(devsym__engine *engine, devsym__symbols pair
     devsym__segment both[2];
     for (size_t i = 0; i < 2; i++) {
         const devsym__payload *root = pair.items[i]->root;
-        both[i] = devsym__segment_of(root, i * stride, (devsym__range){root->place.device, size_bytes});
+        both[i] =
+            devsym__segment_of(root, i * stride, (devsym__range){root->place.device, size_bytes});
     }
     devsym__batch batch = devsym__device_batch(&(devsym__segments){both, 2, 2}, held, DEVSYM__DOWN);
     devsym_status status = devsym__issue(&engine->transport, &batch, NULL);

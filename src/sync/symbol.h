@@ -15,10 +15,10 @@ typedef struct devsym__symbol {
     void *own_memory; /* such as an adopted symbol's type and host struct; freed with the symbol */
     /* The device failed in mid-copy, so its contents are unknown until an upload succeeds. */
     bool is_stale;
-    bool is_input;        /* its struct is const, so downloads leave that alone */
-    bool was_written;     /* on the device, by devsym */
+    bool is_input;          /* its struct is const, so downloads leave that alone */
+    bool was_written;       /* on the device, by devsym */
     bool has_fixed_address; /* the user knows it only by its struct's device address */
-    bool awaits_delivery; /* an asynchronous download has not been waited for */
+    bool awaits_delivery;   /* an asynchronous download has not been waited for */
     /* The code that defined its global was unloaded. Set by any thread. */
     _Atomic bool is_unloaded;
     /* One for its name, and one for each pending call that needs it. */

@@ -35,9 +35,8 @@ static void translate_chunk(void *argument, devsym__chunk chunk) {
             devsym__store_address(address, twin);
         } else if (value != twin || !value || !mapping.records) {
             /* Otherwise a symbol that shares the block has translated it. */
-            has_failed |=
-                DEVSYM__PUSH(&changes, (devsym__change){self->number, (uint32_t)i, value}) !=
-                DEVSYM_OK;
+            has_failed |= DEVSYM__PUSH(&changes, (devsym__change){self->number, (uint32_t)i,
+                                                                  value}) != DEVSYM_OK;
         }
     }
     self->changes[chunk.number] = changes;
@@ -76,7 +75,8 @@ devsym_status devsym__list_translations(devsym__mirror *mirror) {
                layout->spaces[number + 1].offsets <= layout->offsets + outside.key) {
             number++;
         }
-        const size_t block = (size_t)(layout->offsets + outside.key - layout->spaces[number].offsets);
+        const size_t block =
+            (size_t)(layout->offsets + outside.key - layout->spaces[number].offsets);
         *next++ = (devsym__translation){devsym__device_range(mirror->mappings.items[number], block),
                                         outside.value};
     }

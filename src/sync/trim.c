@@ -20,13 +20,13 @@ typedef struct {
 typedef struct {
     devsym__engine *engine;
     devsym__symbols symbols;
-    devsym__symbol_vector known; /* those whose pointers on the device mean something */
+    devsym__symbol_vector known;         /* those whose pointers on the device mean something */
     DEVSYM__VECTOR(moving_block) moving; /* in order of address */
     devsym__block *blocks;               /* the same, with their new places */
     devsym__place *places;
     size_t placed_count;
     DEVSYM__VECTOR(relocation) relocations;
-    devsym__segments copies;           /* old addresses as offsets, for an image at 0 */
+    devsym__segments copies;          /* old addresses as offsets, for an image at 0 */
     devsym__segments fields, changes; /* at their old addresses, and at their new ones */
     char *image;
 } trimmer;
@@ -77,9 +77,9 @@ static devsym_status place_anew(trimmer *self) {
         &self->engine->pool, &(devsym__placing){self->blocks, self->places, count}, 1, options));
     self->placed_count = count;
     for (size_t i = 0; i < count; i++) {
-        DEVSYM__TRY(DEVSYM__PUSH(&self->copies,
-                                 (devsym__segment){self->moving.items[i].device, self->places[i].device,
-                                                   self->blocks[i].size_bytes, NULL}));
+        DEVSYM__TRY(DEVSYM__PUSH(
+            &self->copies, (devsym__segment){self->moving.items[i].device, self->places[i].device,
+                                             self->blocks[i].size_bytes, NULL}));
     }
     return DEVSYM_OK;
 }
@@ -102,15 +102,16 @@ static devsym_status add_relocation(trimmer *self, const devsym__mapping *mappin
 /* With a reading, lists the pointers that it found; without, the recorded ones. */
 static devsym_status add_edges(trimmer *self, const devsym__reading *reading) {
     for (uint32_t number = 0; number < self->known.count; number++) {
-        const devsym__graph *graph =
-            reading ? devsym__graph_read(reading, number) : self->known.items[number]->mapping.graph;
+        const devsym__graph *graph = reading ? devsym__graph_read(reading, number)
+                                             : self->known.items[number]->mapping.graph;
         for (size_t i = 0; i < devsym__edge_count(graph); i++) {
             const devsym__field field = devsym__field_at(graph, i);
             devsym__block_id holder = {number, field.holder};
             holder = reading ? devsym__recorded_block(reading, holder) : holder;
             DEVSYM__TRY(devsym__is_relocated(field.statement) && !field.is_duplicate
                             ? add_relocation(self, &self->known.items[holder.graph]->mapping,
-                                             holder.block, field.offset, field.start - field.pointer)
+                                             holder.block, field.offset,
+                                             field.start - field.pointer)
                             : DEVSYM_OK);
         }
     }
@@ -132,7 +133,8 @@ static devsym_status add_shared_fields(trimmer *self, const devsym__mapping *map
 
 /* Whether a kernel could have raised a count over elements that hold pointers. */
 static bool has_room_for_pointers(const devsym__graph *graph) {
-    for (size_t i = 0; (graph->block_flags & DEVSYM__BLOCK_KEPT) && i < graph->live_edge_count; i++) {
+    for (size_t i = 0; (graph->block_flags & DEVSYM__BLOCK_KEPT) && i < graph->live_edge_count;
+         i++) {
         const devsym__field field = devsym__field_at(graph, i);
         if (field.used_bytes < field.room_bytes && !devsym__is_scratch(field.statement) &&
             (field.statement->type ||
@@ -197,7 +199,8 @@ static devsym_status fetch_fields(trimmer *self, devsym__range *whole) {
     self->image = devsym__allocate(whole->size_bytes, 1);
     const devsym__ranges windows = devsym__one_range(whole);
     return self->image ? devsym__pipe_image(&self->engine->transport, DEVSYM__DOWN,
-                                            (devsym__route){&self->fields, NULL}, &windows, self->image)
+                                            (devsym__route){.segments = &self->fields}, &windows,
+                                            self->image)
                        : DEVSYM_ERROR_NO_MEMORY;
 }
 
@@ -251,8 +254,8 @@ static devsym_status move_blocks(trimmer *self) {
         return status;
     }
     const devsym__ranges windows = devsym__one_range(&whole);
-    status = devsym__pipe_image(transport, DEVSYM__UP, (devsym__route){&self->changes, NULL}, &windows,
-                                self->image);
+    status = devsym__pipe_image(transport, DEVSYM__UP, (devsym__route){.segments = &self->changes},
+                                &windows, self->image);
     if (status == DEVSYM_OK) {
         commit(self);
     } else if (status != DEVSYM_ERROR_NO_MEMORY) {

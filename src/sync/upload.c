@@ -24,10 +24,10 @@ static devsym_status send_plan(devsym__engine *engine, const devsym__plan *plan,
                                const devsym__reservation *reservation,
                                const devsym__scratch_table *scratch, devsym__pending *pending) {
     engine->last_upload_bytes = plan->list.size_bytes;
-    return devsym__send(
-        engine,
-        &(devsym__sending){plan->symbols, &plan->layout.segments, &plan->list, reservation, scratch},
-        pending);
+    return devsym__send(engine,
+                        &(devsym__sending){plan->symbols, &plan->layout.segments, &plan->list,
+                                           reservation, scratch},
+                        pending);
 }
 
 /* The last upload's plan, if the host still has that shape. */
@@ -36,9 +36,7 @@ static devsym_status find_reusable(devsym__engine *engine, devsym__symbols symbo
     devsym__plan *plan = devsym__find_plan(engine, symbols, DEVSYM__UP);
     bool matches = plan != NULL;
     for (size_t i = 0; matches && i < symbols.count; i++) {
-        /* Only discovery catches a read through a context that has been taken away. */
-        matches = symbols.items[i]->context || !symbols.items[i]->mapping.graph->had_context;
-        DEVSYM__TRY(matches ? devsym__host_matches(engine, symbols.items[i], 0, &matches) : DEVSYM_OK);
+        DEVSYM__TRY(devsym__host_fits(engine, symbols.items[i], &matches));
     }
     *reusable = matches ? plan : NULL;
     return DEVSYM_OK;
@@ -48,7 +46,8 @@ static devsym_status upload_again(devsym__engine *engine, devsym__plan *plan,
                                   devsym__pending *pending) {
     if (!plan->has_scratch) {
         devsym__scratch_table_destroy(&plan->scratch);
-        DEVSYM__TRY(devsym__make_scratch_table(&plan->scratch, plan->symbols, plan->mappings, NULL));
+        DEVSYM__TRY(
+            devsym__make_scratch_table(&plan->scratch, plan->symbols, plan->mappings, NULL));
         plan->has_scratch = true;
     }
     DEVSYM__TRY(send_plan(engine, plan, NULL, &plan->scratch, pending));
@@ -65,7 +64,8 @@ static devsym_status reserve_for(devsym__engine *engine, devsym__symbols symbols
     DEVSYM__TRY(devsym__discover(discovery));
     devsym_status status = devsym__reserve(reservation, engine, symbols, DEVSYM__RESERVE_TO_UPLOAD,
                                            discovery->graphs, &discovery->aliases);
-    if (status == DEVSYM_ERROR_NO_MEMORY && engine->pool.slabs.was_full) {
+    if (status == DEVSYM_ERROR_NO_MEMORY && engine->pool.slabs.was_full &&
+        engine->pool.payload_count > 0) {
         devsym__reservation_destroy(reservation, engine, discovery->graphs);
         status = devsym__reserve(reservation, engine, symbols, DEVSYM__RESERVE_TO_UPLOAD_IN_PLACE,
                                  discovery->graphs, &discovery->aliases);
@@ -88,7 +88,8 @@ static devsym_status reserve_for_host(devsym__engine *engine, devsym__symbols sy
         roots[i] = devsym__root_of(symbols.items[i]);
     }
     engine->pool.slabs.was_full = false;
-    devsym__discovery discovery = {.roots = roots, .count = symbols.count, .options = &engine->tracing};
+    devsym__discovery discovery = {
+        .roots = roots, .count = symbols.count, .options = &engine->tracing};
     const devsym_status status = reserve_for(engine, symbols, &discovery, reservation);
     devsym__discovery_destroy(&discovery);
     devsym__discard(roots);
@@ -145,8 +146,9 @@ static devsym_status upload_later(devsym__engine *engine, devsym__symbols symbol
         &engine->transport, sizeof(pending_upload) + leftover_count * sizeof(devsym__leftover),
         stream, &pending));
     pending_upload *upload = (pending_upload *)pending;
-    const devsym_status status = reusable ? upload_again(engine, reusable, pending)
-                                          : upload_anew(engine, symbols, pending, upload->leftovers);
+    const devsym_status status = reusable
+                                     ? upload_again(engine, reusable, pending)
+                                     : upload_anew(engine, symbols, pending, upload->leftovers);
     if (status != DEVSYM_OK) {
         devsym__pending_destroy(&engine->transport, pending);
         return status;
@@ -180,7 +182,8 @@ devsym_status devsym__assume_uploaded(devsym__engine *engine, devsym__symbol *sy
         return DEVSYM_OK;
     }
     devsym__reservation reservation = {0};
-    const devsym_status status = reserve_for_host(engine, (devsym__symbols){&symbol, 1}, &reservation);
+    const devsym_status status =
+        reserve_for_host(engine, (devsym__symbols){&symbol, 1}, &reservation);
     if (status == DEVSYM_OK) {
         const bool was_written = symbol->was_written, is_stale = symbol->is_stale;
         devsym__reservation_commit(&reservation, engine, NULL);

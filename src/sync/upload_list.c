@@ -36,7 +36,8 @@ static devsym_status add_fields(packer *self, const devsym__mapping *mapping, ui
     const devsym__graph *graph = mapping->graph;
     for (*position = block ? devsym__seek_field(graph, *position, block, 0) : 0;
          *position < devsym__edge_count(graph); ++*position) {
-        const devsym__field field = devsym__field_at(graph, devsym__edge_by_field(graph, *position));
+        const devsym__field field =
+            devsym__field_at(graph, devsym__edge_by_field(graph, *position));
         const uint64_t size_bytes = devsym__opaque_bytes(field.statement);
         if (field.holder != block) {
             break;
@@ -71,7 +72,8 @@ static devsym_status add_piece(packer *self, size_t index, size_t *position) {
                                      block.size_bytes};
         if (is_repeat) {
         } else if (is_partial(mapping, i) ||
-                   (block.flags & (DEVSYM__BLOCK_KEPT | DEVSYM__BLOCK_SENT)) == DEVSYM__BLOCK_KEPT) {
+                   (block.flags & (DEVSYM__BLOCK_KEPT | DEVSYM__BLOCK_SENT)) ==
+                       DEVSYM__BLOCK_KEPT) {
             self->is_open = false;
             self->has_unsent = true;
             DEVSYM__TRY(is_partial(mapping, i) ? DEVSYM__PUSH(&self->partial, entry) : DEVSYM_OK);

@@ -26,6 +26,27 @@ devsym__batch devsym__device_batch(const devsym__segments *segments, uint64_t ba
                            .way = way};
 }
 
+devsym_status devsym__clip_segments(const devsym__segments *segments, const devsym__ranges *windows,
+                                    devsym__segments *clipped) {
+    for (size_t i = 0, first = 0; i < windows->count; i++) {
+        const devsym__range window = windows->items[i];
+        for (size_t j = first;
+             j < segments->count && segments->items[j].offset < devsym__end_of(window); j++) {
+            const devsym__segment segment = segments->items[j];
+            const uint64_t start = devsym__max(window.start, segment.offset);
+            const uint64_t end =
+                devsym__min(devsym__end_of(window), segment.offset + segment.size_bytes);
+            if (start < end) {
+                DEVSYM__TRY(DEVSYM__PUSH(
+                    clipped, (devsym__segment){start, segment.device + (start - segment.offset),
+                                               end - start, segment.variable}));
+            }
+            first = j;
+        }
+    }
+    return DEVSYM_OK;
+}
+
 uint64_t devsym__pack_segments(devsym__segments *segments, const devsym__ranges *windows) {
     uint64_t end = 0;
     for (size_t i = 0, next = 0; i < windows->count; i++) {
@@ -46,11 +67,12 @@ static inline devsym__move move_of(const devsym__batch *batch, size_t index) {
     const uint64_t device = segment->device + (start - segment->offset);
     const uint64_t image = batch->base + start, size_bytes = end > start ? end - start : 0;
     return batch->way == DEVSYM__UP ? (devsym__move){device, image, size_bytes}
-                                        : (devsym__move){image, device, size_bytes};
+                                    : (devsym__move){image, device, size_bytes};
 }
 
 static inline bool suits_kernel(const devsym__batch *batch, size_t index, uint64_t size_bytes) {
-    return size_bytes > 0 && size_bytes < DEVSYM__MIN_LONE_COPY_BYTES && !batch->segments[index].variable;
+    return size_bytes > 0 && size_bytes < DEVSYM__MIN_LONE_COPY_BYTES &&
+           !batch->segments[index].variable;
 }
 
 typedef struct {
@@ -122,8 +144,8 @@ static devsym_status launch(devsym__transport *transport, const devsym__move_arg
                                  DEVSYM__MOVE_THREADS, arguments, stream);
 }
 
-static devsym_status launch_moves(devsym__transport *transport, const devsym__batch *batch, size_t count,
-                                  devsym_stream stream) {
+static devsym_status launch_moves(devsym__transport *transport, const devsym__batch *batch,
+                                  size_t count, devsym_stream stream) {
     devsym__move_arguments arguments = {.table = (const devsym__move *)batch->table,
                                         .count = count};
     cursor at = {0, 0};
@@ -150,7 +172,8 @@ static devsym_status launch_moves(devsym__transport *transport, const devsym__ba
 }
 
 static devsym_status copy(devsym__device *device, const devsym__batch *batch,
-                          const devsym__variable *variable, devsym__move move, devsym_stream stream) {
+                          const devsym__variable *variable, devsym__move move,
+                          devsym_stream stream) {
     const bool is_up = batch->way == DEVSYM__UP;
     if (!move.from) {
         return devsym__device_zero(device, move.to, move.size_bytes, stream);
@@ -160,7 +183,7 @@ static devsym_status copy(devsym__device *device, const devsym__batch *batch,
                                            move.from, move.size_bytes, stream);
     }
     const devsym__direction direction = batch->is_on_device ? DEVSYM__ON_DEVICE
-                                        : is_up         ? DEVSYM__TO_DEVICE
+                                        : is_up             ? DEVSYM__TO_DEVICE
                                                             : DEVSYM__TO_HOST;
     return devsym__device_copy(device, direction, move.to, move.from, move.size_bytes, stream);
 }
@@ -179,7 +202,7 @@ devsym_status devsym__issue(devsym__transport *transport, const devsym__batch *b
     }
     if (!batch->is_on_device) {
         *(batch->way == DEVSYM__UP ? &transport->device->uploaded_bytes
-                                       : &transport->device->downloaded_bytes) += sum.size_bytes;
+                                   : &transport->device->downloaded_bytes) += sum.size_bytes;
     }
     return DEVSYM_OK;
 }

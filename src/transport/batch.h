@@ -27,6 +27,10 @@ devsym__batch devsym__batch_of(const devsym__segments *segments, uint64_t start,
 devsym__batch devsym__device_batch(const devsym__segments *segments, uint64_t base,
                                    devsym__way way);
 
+/* Appends the parts of sorted segments that lie in a joined set of offsets. */
+devsym_status devsym__clip_segments(const devsym__segments *segments, const devsym__ranges *windows,
+                                    devsym__segments *clipped);
+
 /* Where a window starts if windows are put end to end, each in its old phase. Advances `*end`. */
 static inline uint64_t devsym__pack_window(devsym__range window, uint64_t *end) {
     const uint64_t start = devsym__align_like(*end, window.start, 256);

@@ -41,7 +41,11 @@ devsym_status devsym__clip_entries(const devsym__entries *entries, const devsym_
              j < offsets->count && offsets->items[j].start < entry_end; j++) {
             const uint64_t start = devsym__max(offsets->items[j].start, entry.offset);
             const uint64_t end = devsym__min(devsym__end_of(offsets->items[j]), entry_end);
-            DEVSYM__TRY(start < end ? DEVSYM__PUSH(clipped, (devsym__entry){start, entry.host + (start - entry.offset), end - start}) : DEVSYM_OK);
+            DEVSYM__TRY(start < end ? DEVSYM__PUSH(clipped,
+                                                   (devsym__entry){
+                                                       start, entry.host + (start - entry.offset),
+                                                       end - start})
+                                    : DEVSYM_OK);
         }
     }
     return DEVSYM_OK;
@@ -52,13 +56,22 @@ devsym_status devsym__copy_list_seal(devsym__copy_list *list) {
     const devsym__entry *entries = list->entries.items;
     const devsym__run *runs = list->runs.items;
     for (size_t i = 0, j = 0; !has_windows && i + j < list->entries.count + list->runs.count;) {
-        const bool is_entry =
-            j == list->runs.count || (i < list->entries.count && entries[i].offset < runs[j].offset);
-        const devsym__range range = is_entry ? (devsym__range){entries[i].offset, entries[i].size_bytes}
-                                             : (devsym__range){runs[j].offset, runs[j].size_bytes};
+        const bool is_entry = j == list->runs.count ||
+                              (i < list->entries.count && entries[i].offset < runs[j].offset);
+        const devsym__range range = is_entry
+                                        ? (devsym__range){entries[i].offset, entries[i].size_bytes}
+                                        : (devsym__range){runs[j].offset, runs[j].size_bytes};
         ++*(is_entry ? &i : &j);
-        DEVSYM__TRY(devsym__append_range(&list->windows, range, devsym__tunable.max_bridged_gap_bytes));
+        DEVSYM__TRY(
+            devsym__append_range(&list->windows, range, devsym__tunable.max_bridged_gap_bytes));
     }
+    for (size_t i = 0; i < list->grids.count; i++) {
+        const devsym__entry entry = list->grids.items[i].entry;
+        DEVSYM__TRY(devsym__add_range(&list->windows, entry.offset, entry.size_bytes));
+    }
+    DEVSYM__TRY(list->grids.count
+                    ? devsym__join_ranges(&list->windows, devsym__tunable.max_bridged_gap_bytes)
+                    : DEVSYM_OK);
     list->size_bytes = devsym__total_bytes(&list->windows);
     const uint64_t min_bytes =
         devsym__max(DEVSYM__MIN_DIRECT_BYTES, list->size_bytes / MAX_DIRECT_ENTRIES + 1);
@@ -71,6 +84,7 @@ devsym_status devsym__copy_list_seal(devsym__copy_list *list) {
 void devsym__copy_list_destroy(devsym__copy_list *list) {
     devsym__recycle(list->entries.items);
     free(list->runs.items);
+    free(list->grids.items);
     free(list->zeros.items);
     devsym__recycle(list->pointers.items);
     free(list->windows.items);
@@ -144,6 +158,9 @@ static void run_task(void *argument, size_t index) {
             list->copy_run(&list->runs.items[i], &task);
         }
     }
+    for (size_t i = 0; i < list->grids.count && list->grids.items[i].entry.offset < task.end; i++) {
+        devsym__copy_grid(list, &list->grids.items[i], &task);
+    }
     if (task.is_uncached) {
         devsym__stream_fence();
     }
@@ -152,10 +169,10 @@ static void run_task(void *argument, size_t index) {
 
 void devsym__copy_chunk(devsym__transport *transport, devsym__way way,
                         const devsym__copy_list *list, char *bytes, uint64_t start, uint64_t end) {
-    job self = {list,
-                {way, (uint64_t)bytes - start, start, end,
-                 list->size_bytes >= DEVSYM__MIN_UNCACHED_BYTES},
-                end - start};
+    job self = {
+        list,
+        {way, (uint64_t)bytes - start, start, end, list->size_bytes >= DEVSYM__MIN_UNCACHED_BYTES},
+        end - start};
     if (start == end) {
         return;
     }
@@ -182,13 +199,15 @@ static devsym_status handle_chunk(void *argument, char *bytes, uint64_t start, u
     return DEVSYM_OK;
 }
 
-static bool is_pinned(const devsym__transport *transport, devsym__way way, const devsym__copy_list *list,
-                      size_t large) {
+static bool is_pinned(const devsym__transport *transport, devsym__way way,
+                      const devsym__copy_list *list, size_t large) {
     const devsym__entry *entry = &list->entries.items[list->large_entries.items[large]];
-    return transport->device->backend->is_pinned(entry->host, entry->size_bytes, way == DEVSYM__DOWN);
+    return transport->device->backend->is_pinned(entry->host, entry->size_bytes,
+                                                 way == DEVSYM__DOWN);
 }
 
-bool devsym__has_pinned_entry(const devsym__transport *transport, devsym__way way, const devsym__copy_list *list) {
+bool devsym__has_pinned_entry(const devsym__transport *transport, devsym__way way,
+                              const devsym__copy_list *list) {
     for (size_t i = 0; i < list->large_entries.count; i++) {
         if (is_pinned(transport, way, list, i)) {
             return true;
@@ -227,7 +246,7 @@ devsym_status devsym__copy_windows(devsym__transport *transport, devsym__way way
                                    devsym__route route, const devsym__copy_list *list,
                                    const devsym__ranges *windows) {
     transfer self = {transport, way, list};
-    if (!devsym__has_pinned_entry(transport, way, list)) {
+    if (route.on_host || !devsym__has_pinned_entry(transport, way, list)) {
         devsym__wake_for(transport, list->size_bytes);
         return devsym__pipe(transport, way, route, windows, handle_chunk, &self);
     }

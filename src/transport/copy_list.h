@@ -19,6 +19,14 @@ typedef struct {
     uint32_t first, count;
 } devsym__run;
 
+/* An entry of which only a grid's elements are copied. Offsets are in the image. */
+typedef struct {
+    devsym__entry entry;
+    uint64_t lowest_offset; /* of the element with the lowest address */
+    uint64_t element_bytes;
+    uint64_t shape_offset; /* of the grid's devsym_shape */
+} devsym__grid_entry;
+
 /* One thread's part of a transfer: the image from `start` to `end`, with offset 0 at `base`. */
 typedef struct {
     devsym__way way;
@@ -31,6 +39,10 @@ typedef struct {
     devsym__entries entries;
     DEVSYM__VECTOR(devsym__run) runs;
     void (*copy_run)(const devsym__run *, const devsym__task *);
+    /* Downloads only. These may overlap the others, and each other. Their shapes are read from a
+     * copy of the image at `shapes`, which must be set for each transfer. */
+    DEVSYM__VECTOR(devsym__grid_entry) grids;
+    uint64_t shapes;
     devsym__ranges zeros;   /* uploads only */
     devsym__index pointers; /* offset -> device address; uploads only */
     devsym__ranges windows; /* what must pass through staging */
@@ -53,7 +65,8 @@ void devsym__wake_for(devsym__transport *transport, uint64_t size_bytes);
 /* The same ahead of time, on a guess: it starts no thread. */
 void devsym__wake_early(devsym__transport *transport, uint64_t size_bytes);
 
-bool devsym__has_pinned_entry(const devsym__transport *transport, devsym__way way, const devsym__copy_list *list);
+bool devsym__has_pinned_entry(const devsym__transport *transport, devsym__way way,
+                              const devsym__copy_list *list);
 
 /* Copies between the host and the image's bytes from `start` to `end`, which are at `bytes`. */
 void devsym__copy_chunk(devsym__transport *transport, devsym__way way,
@@ -64,6 +77,10 @@ void devsym__copy_chunk(devsym__transport *transport, devsym__way way,
 devsym_status devsym__copy_windows(devsym__transport *transport, devsym__way way,
                                    devsym__route route, const devsym__copy_list *list,
                                    const devsym__ranges *windows);
+
+/* Copies the part of a grid entry that is in the task (grid.c). */
+void devsym__copy_grid(const devsym__copy_list *list, const devsym__grid_entry *grid,
+                       const devsym__task *task);
 
 /* ---- For runs and entries alike ------------------------------------------------------------- */
 

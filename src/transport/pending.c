@@ -13,7 +13,8 @@ static devsym_stream plain_handle(devsym_stream stream) {
 
 static devsym__pending *find_ticket(const devsym__transport *transport, uint64_t ticket) {
     devsym__pending *pending = NULL;
-    HASH_FIND(hh, transport->by_ticket, &ticket, sizeof ticket, pending); // NOLINT(clang-analyzer-*)
+    HASH_FIND(hh, transport->by_ticket, &ticket, sizeof ticket,
+              pending); // NOLINT(clang-analyzer-*)
     return pending;
 }
 
@@ -99,7 +100,7 @@ devsym_status devsym__pending_copy(devsym__transport *transport, devsym__pending
     DEVSYM__TRY(devsym__pending_buffer(transport, pending, size_bytes, address));
     devsym__segment segment = {0, *address, size_bytes, NULL};
     const devsym__ranges windows = devsym__one_range(&(devsym__range){0, size_bytes});
-    devsym__route route = {&(devsym__segments){&segment, 1, 1}, NULL};
+    devsym__route route = {.segments = &(devsym__segments){&segment, 1, 1}};
     DEVSYM__TRY(devsym__side_stream(transport, &route.stream));
     return devsym__pipe_image(transport, DEVSYM__UP, route, &windows, bytes);
 }

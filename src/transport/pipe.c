@@ -121,12 +121,13 @@ static devsym_status fetch(pipeline *self) {
         DEVSYM__TRY(
             self->handle(self->argument, bytes_of(self, number, part), part.start, part.end));
     }
-    return self->chunk_count ? DEVSYM_OK : devsym__transport_wait(self->transport, self->route.stream);
+    return self->chunk_count ? DEVSYM_OK
+                             : devsym__transport_wait(self->transport, self->route.stream);
 }
 
-devsym_status devsym__pipe(devsym__transport *transport, devsym__way way, devsym__route route,
-                           const devsym__ranges *windows, devsym__chunk_handler handle,
-                           void *argument) {
+static devsym_status run_pipeline(devsym__transport *transport, devsym__way way,
+                                  devsym__route route, const devsym__ranges *windows,
+                                  devsym__chunk_handler handle, void *argument) {
     pipeline self = {transport, way, route, windows, handle, argument, 0, 0, 0, {NULL}};
     divide_staging(&self);
     const size_t unwatched = way == DEVSYM__UP ? self.slot_count : 1;
@@ -145,6 +146,42 @@ devsym_status devsym__pipe(devsym__transport *transport, devsym__way way, devsym
     for (size_t i = 0; i < event_count; i++) {
         devsym__device_give_event(transport->device, self.events[i]);
     }
+    return status;
+}
+
+/* The device is used only if a window needs it, since even that may wait for other streams. Both
+ * vectors start empty. */
+static devsym_status fetch_mixed(devsym__transport *transport, devsym__route route,
+                                 const devsym__ranges *windows, devsym__chunk_handler handle,
+                                 void *argument, devsym__segments *parts, devsym__ranges *rest) {
+    DEVSYM__TRY(devsym__clip_segments(route.segments, windows, parts));
+    for (size_t i = 0; i < parts->count; i++) {
+        DEVSYM__TRY(devsym__add_range(rest, parts->items[i].offset, parts->items[i].size_bytes));
+    }
+    parts->count = 0;
+    DEVSYM__TRY(devsym__clip_segments(route.on_host, windows, parts));
+    DEVSYM__TRY(rest->count ? run_pipeline(transport, DEVSYM__DOWN, route, rest, handle, argument)
+                            : DEVSYM_OK);
+    for (size_t i = 0; i < parts->count; i++) {
+        const devsym__segment part = parts->items[i];
+        DEVSYM__TRY(
+            handle(argument, (char *)part.device, part.offset, part.offset + part.size_bytes));
+    }
+    return DEVSYM_OK;
+}
+
+devsym_status devsym__pipe(devsym__transport *transport, devsym__way way, devsym__route route,
+                           const devsym__ranges *windows, devsym__chunk_handler handle,
+                           void *argument) {
+    if (!route.on_host) {
+        return run_pipeline(transport, way, route, windows, handle, argument);
+    }
+    devsym__segments parts = {0};
+    devsym__ranges rest = {0};
+    const devsym_status status =
+        fetch_mixed(transport, route, windows, handle, argument, &parts, &rest);
+    free(parts.items);
+    free(rest.items);
     return status;
 }
 
@@ -175,7 +212,8 @@ static devsym_status copy_chunk(void *argument, char *bytes, uint64_t start, uin
 
 devsym_status devsym__pipe_image(devsym__transport *transport, devsym__way way, devsym__route route,
                                  const devsym__ranges *windows, void *image) {
-    image_copy self = {devsym__total_bytes(windows) >= DEVSYM__MAX_CHUNK_BYTES ? transport->workers : NULL, way, image,
-                       NULL, NULL};
+    image_copy self = {devsym__total_bytes(windows) >= DEVSYM__MAX_CHUNK_BYTES ? transport->workers
+                                                                               : NULL,
+                       way, image, NULL, NULL};
     return devsym__pipe(transport, way, route, windows, copy_chunk, &self);
 }

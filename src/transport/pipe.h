@@ -9,10 +9,12 @@
 typedef struct {
     const devsym__segments *segments;
     devsym_stream stream;
+    /* Parts of the image that a download finds in host memory already, sorted. May be NULL. */
+    const devsym__segments *on_host;
 } devsym__route;
 
-/* Fills or drains the image's bytes from `start` to `end`, which are at `bytes`. Chunks come in
- * order, on the calling thread. An error ends the transfer. */
+/* Fills or drains the image's bytes from `start` to `end`, which are at `bytes`. Chunks come on
+ * the calling thread, and in order but for those on the host. An error ends the transfer. */
 typedef devsym_status (*devsym__chunk_handler)(void *argument, char *bytes, uint64_t start,
                                                uint64_t end);
 

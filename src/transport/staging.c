@@ -29,9 +29,10 @@ devsym_status devsym__staging_open(devsym__staging *staging, devsym__device *dev
     const uint64_t grain_bytes = (uint64_t)TABLE_SHARE * PAGE_BYTES;
     const uint64_t quarter_bytes = (uint64_t)1 << (61 - __builtin_clzll(cap_bytes));
     staging->cap_bytes = cap_bytes;
-    staging->queued = (devsym__slabs){.device = device,
-                                      .pinned_slab_bytes = devsym__min(quarter_bytes, 2 * DEVSYM__MIB),
-                                      .is_rounding = true};
+    staging->queued =
+        (devsym__slabs){.device = device,
+                        .pinned_slab_bytes = devsym__min(quarter_bytes, 2 * DEVSYM__MIB),
+                        .is_rounding = true};
     const uint64_t size_bytes =
         devsym__min(room_of(staging), DEVSYM__FIRST_STAGING_BYTES) / grain_bytes * grain_bytes;
     DEVSYM__TRY(pin_block(staging, device, size_bytes));

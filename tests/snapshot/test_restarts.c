@@ -386,3 +386,18 @@ PATH_TEST(a_restart_works_after_kernels_swapped_rows_between_symbols) {
         REQUIRE(b->data == shorter && b->count == 10);
     }
 }
+
+PATH_TEST(an_upload_after_a_restart_has_scratch_for_the_structs_that_were_dropped) {
+    upload_and_mark(new_particle_array(3, 3, 0));
+    POKE(DEVICE_STRUCT(particle_array, "particles")->count, 2);
+    const snapshot saved = save_all();
+    reopen_on_path();
+    upload_and_mark(new_particle_array(3, 3, 0));
+    OK(restore_all(saved));
+    OK(path_upload());
+    REQUIRE(PEEK(device_particle(2)->arrays[ROLE_SCRATCH]));
+    mark_on_device(device_particle(2));
+    for (int i = 0; i < 3; i++) {
+        REQUIRE(device_array_holds(device_particle(i), ROLE_SCRATCH, mark_of(i, ROLE_SCRATCH)));
+    }
+}

@@ -101,7 +101,7 @@ static contents inherited_scratch(int index) {
     return kept;
 }
 
-/* It stays with its host array, else with its index if the size is the same. */
+/* It stays with its host array, else with its field if the size is the same. */
 static contents inherited_output(int index) {
     const particle *p = host->rows[index];
     for (int i = 0; i < device.count; i++) {
@@ -109,9 +109,13 @@ static contents inherited_output(int index) {
             return device.rows[i].row.arrays[ROLE_OUTPUT];
         }
     }
-    const device_row *old = &device.rows[index];
-    const bool is_free = index < device.count && !host_has_output(old->output_array);
-    return is_free && old->row.count == p->count ? old->row.arrays[ROLE_OUTPUT] : zeros;
+    for (int i = 0; i < device.count; i++) {
+        const device_row *old = &device.rows[i];
+        if (old->owner == p && !host_has_output(old->output_array) && old->row.count == p->count) {
+            return old->row.arrays[ROLE_OUTPUT];
+        }
+    }
+    return zeros;
 }
 
 static void note_transfer(void) {

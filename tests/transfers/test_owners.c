@@ -193,10 +193,11 @@ PATH_TEST(children_that_the_host_sorted_keep_their_arrays) {
     require_owners(pointed_particle, COUNT, reversed, reversed);
 }
 
-PATH_TEST(a_child_that_replaces_another_takes_over_its_arrays) {
+PATH_TEST(a_child_that_replaces_another_takes_over_its_scratch_alone) {
+    static const int outputs[] = {0, 1, NOBODY, 3, 4};
     particle_pointers *pointers = start_pointers();
     pointers->items[2] = new_particle(NEWCOMER, PARTICLE_INTS);
-    require_owners(pointed_particle, COUNT, unmoved, unmoved);
+    require_owners(pointed_particle, COUNT, outputs, unmoved);
 }
 
 PATH_TEST(a_symbol_uploaded_without_its_neighbour_keeps_its_arrays) {

@@ -35,6 +35,7 @@ static int crash_in_description(void (*prepare)(void), void (*crash)(void)) {
         dup2(ends[1], STDERR_FILENO);
         signal(SIGALRM, SIG_DFL);
         alarm(60); /* A fault that nothing handles repeats for ever. */
+        reopen_on_path();
         prepare();
         in_description = crash;
         round_trip_guarded(new_guarded());

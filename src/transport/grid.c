@@ -1,0 +1,62 @@
+/* Copies a strided grid's elements, and nothing that lies between them. */
+#include "transport/copy_list.h"
+
+#include <devsym/grid.h>
+
+/* A grid with its strides made positive and sorted, the largest first. */
+typedef struct {
+    int rank;
+    uint64_t extents[DEVSYM_MAX_RANK], stride_bytes[DEVSYM_MAX_RANK];
+    uint64_t
+        span_bytes[DEVSYM_MAX_RANK + 1]; /* of the dimensions from each on; the last is a row */
+    uint64_t shift;                      /* from an offset in the image to a host address */
+    devsym__task task;
+} walk;
+
+static void copy_dimension(const walk *self, int dimension, uint64_t offset) {
+    if (dimension == self->rank) {
+        devsym__copy_entry(
+            &self->task, (devsym__entry){offset, offset + self->shift, self->span_bytes[dimension]},
+            false);
+        return;
+    }
+    const uint64_t stride_bytes = self->stride_bytes[dimension];
+    const uint64_t first_end = offset + self->span_bytes[dimension + 1];
+    for (uint64_t i =
+             first_end > self->task.start ? 0 : (self->task.start - first_end) / stride_bytes + 1;
+         i < self->extents[dimension] && offset + i * stride_bytes < self->task.end; i++) {
+        copy_dimension(self, dimension + 1, offset + i * stride_bytes);
+    }
+}
+
+void devsym__copy_grid(const devsym__copy_list *list, const devsym__grid_entry *grid,
+                       const devsym__task *task) {
+    walk self = {.shift = grid->entry.host - grid->entry.offset, .task = *task};
+    self.task.start = devsym__max(task->start, grid->entry.offset);
+    self.task.end = devsym__min(task->end, grid->entry.offset + grid->entry.size_bytes);
+    if (self.task.start >= self.task.end) {
+        return;
+    }
+    devsym_shape shape;
+    memcpy(&shape, (const void *)(list->shapes + grid->shape_offset), sizeof shape);
+    for (int d = 0; d < shape.rank; d++) {
+        if (shape.extent[d] < 2 || shape.stride[d] == 0) {
+            continue;
+        }
+        const uint64_t stride_bytes = (uint64_t)llabs(shape.stride[d]) * grid->element_bytes;
+        int at = self.rank++;
+        for (; at > 0 && self.stride_bytes[at - 1] < stride_bytes; at--) {
+            self.extents[at] = self.extents[at - 1];
+            self.stride_bytes[at] = self.stride_bytes[at - 1];
+        }
+        self.extents[at] = (uint64_t)shape.extent[d];
+        self.stride_bytes[at] = stride_bytes;
+    }
+    self.span_bytes[self.rank] = grid->element_bytes;
+    for (int d = self.rank - 1; d >= 0; d--) {
+        self.span_bytes[d] = self.span_bytes[d + 1] + (self.extents[d] - 1) * self.stride_bytes[d];
+        /* Inner dimensions with no gaps are one row. */
+        self.rank -= d + 1 == self.rank && self.stride_bytes[d] <= self.span_bytes[d + 1];
+    }
+    copy_dimension(&self, 0, grid->lowest_offset);
+}
