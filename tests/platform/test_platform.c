@@ -228,9 +228,9 @@ GATED_TEST(a_deleted_tensor_keeps_its_data_for_the_kernels_that_are_queued) {
     delete_tensor(deleted);
     values->data[999] = 2;
     for (int round = 0; round < 3; round++) {
-        values->data++, values->count--;
         OK(devsym_upload_async(registry, &name, 1, stream));
         OK(devsym_wait(registry, stream));
+        values->data++, values->count--;
     }
     open_gate(reader);
     for (int i = 990; i < 1000; i++) {
