@@ -251,7 +251,7 @@ GATED_TEST(an_export_waits_for_kernels_and_so_does_a_deleter_after_the_close) {
     queue_delay(other);
     const uint64_t *checksum = queue_checksum(other, shown);
     result->deleter(result);
-    ck_assert_uint_eq(*checksum, 4 * 100 * 100);
+    ck_assert_uint_eq(*checksum, 40000);
     gated_stream_destroy(other);
 }
 
