@@ -57,20 +57,20 @@
                    "devsym: " #variable                                             \
                    " is const, so kernels may never read what is written to it")
 
-#define DEVSYM__BIND(registry, variable, text, host, type, site, extent) \
-    DEVSYM__LINK_FILE;                                                   \
-    const devsym__binding devsym__b = {sizeof(devsym__binding),          \
-                                       devsym__this_file(),              \
-                                       text,                             \
-                                       DEVSYM__HANDLE(variable),         \
-                                       DEVSYM__FINDER,                   \
-                                       sizeof(devsym__device_t),         \
-                                       __alignof__(devsym__device_t),    \
-                                       DEVSYM__UNTYPED(host),            \
-                                       DEVSYM__IS_CONST(devsym__host_t), \
-                                       type,                             \
-                                       site,                             \
-                                       extent};                          \
+#define DEVSYM__BIND(registry, variable, text, host, type, site, extent)   \
+    DEVSYM__LINK_FILE;                                                     \
+    const devsym__bind_line devsym__b = {sizeof(devsym__bind_line),        \
+                                         devsym__this_file(),              \
+                                         text,                             \
+                                         DEVSYM__HANDLE(variable),         \
+                                         DEVSYM__FINDER,                   \
+                                         sizeof(devsym__device_t),         \
+                                         __alignof__(devsym__device_t),    \
+                                         DEVSYM__UNTYPED(host),            \
+                                         DEVSYM__IS_CONST(devsym__host_t), \
+                                         type,                             \
+                                         site,                             \
+                                         extent};                          \
     devsym__bind(registry, &devsym__b)
 
 #define DEVSYM__BIND_ARRAY(registry, variable, text, host, host_text, n, ...)                    \

@@ -31,7 +31,7 @@ DEVSYM_API void devsym__link_global(devsym__global *record);
 DEVSYM_API void devsym__unlink_global(devsym__global *record);
 
 /* One run of a macro of <devsym/bind.h>. */
-typedef struct devsym__binding {
+typedef struct devsym__bind_line {
     size_t struct_bytes;
     const devsym__global *file; /* the record of the file that the macro is in */
     const char *name;
@@ -44,9 +44,9 @@ typedef struct devsym__binding {
     const devsym_type *type;  /* of a described global, else NULL */
     const devsym__site *site; /* this and the next are an array's, else NULL */
     const devsym__extent *extent;
-} devsym__binding;
+} devsym__bind_line;
 
-DEVSYM_API devsym_status devsym__bind(devsym_registry *registry, const devsym__binding *binding);
+DEVSYM_API devsym_status devsym__bind(devsym_registry *registry, const devsym__bind_line *binding);
 
 #ifdef __cplusplus
 }

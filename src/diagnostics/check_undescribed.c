@@ -176,7 +176,7 @@ static devsym_status note_pointer(scanner *self, elements array, uint64_t slot, 
         field.statement ? field.statement->type : self->scan->subjects[array.number].symbol->type;
     const uint64_t element_bytes =
         field.statement ? field.statement->element_bytes : field.used_bytes;
-    const field_key key = {type ? (const void *)type : field.statement->site,
+    const field_key key = {type || !field.statement ? (const void *)type : field.statement->site,
                            (slot - array.host) % element_bytes};
     seen_field *seen = NULL;
     HASH_FIND(hh, self->seen, &key, sizeof key, seen); // NOLINT(clang-analyzer-core.*): no padding

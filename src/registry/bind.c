@@ -27,7 +27,7 @@ bool devsym__is_bound_array(const devsym__symbol *symbol) {
     return symbol->type->describe == describe_array;
 }
 
-static stand_in make_stand_in(const devsym__binding *binding) {
+static stand_in make_stand_in(const devsym__bind_line *binding) {
     stand_in own = {.type = {sizeof(devsym_type), binding->site ? "bound array" : "bound value",
                              binding->size_bytes, binding->alignment,
                              binding->site ? describe_array : describe_value},
@@ -41,7 +41,7 @@ static stand_in make_stand_in(const devsym__binding *binding) {
     return own;
 }
 
-static devsym_status locate(const devsym__device *device, const devsym__binding *binding,
+static devsym_status locate(const devsym__device *device, const devsym__bind_line *binding,
                             uint64_t *address) {
     if (binding->file->backend != device->backend->id) {
         return DEVSYM__FAIL(DEVSYM_ERROR_NOT_FOUND,
@@ -62,8 +62,8 @@ static devsym_status locate(const devsym__device *device, const devsym__binding 
                : device->backend->explain(code, "finding the global");
 }
 
-static devsym_status check_same_global(const devsym__symbol *symbol, const devsym__binding *binding,
-                                       uint64_t address) {
+static devsym_status check_same_global(const devsym__symbol *symbol,
+                                       const devsym__bind_line *binding, uint64_t address) {
     DEVSYM__TRY(devsym__check_state(symbol, false));
     if (!devsym__is_global(symbol->root) || symbol->root->place.device != address) {
         return DEVSYM__FAIL(DEVSYM_ERROR_EXISTS,
@@ -85,7 +85,7 @@ static bool are_alike(const devsym__site *first, const devsym__site *second) {
 
 /* Cannot fail. */
 static void set_host_side(devsym__engine *engine, devsym__symbol *symbol,
-                          const devsym__binding *binding, const stand_in *wanted, bool is_new) {
+                          const devsym__bind_line *binding, const stand_in *wanted, bool is_new) {
     stand_in *own = symbol->own_memory;
     const void *users_context = devsym__is_bound_array(symbol) ? NULL : symbol->context;
     /* A download compares sites, and must not mind which line bound the same array. */
@@ -109,13 +109,13 @@ static void set_host_side(devsym__engine *engine, devsym__symbol *symbol,
 
 /* A value has no shape to record, so it needs no upload first. */
 static devsym_status allow_download(devsym__engine *engine, devsym__symbol *symbol,
-                                    const devsym__binding *binding) {
+                                    const devsym__bind_line *binding) {
     return binding->type || binding->site || symbol->mapping.id
                ? DEVSYM_OK
                : devsym__assume_uploaded(engine, symbol);
 }
 
-static devsym_status add_symbol(devsym_registry *registry, const devsym__binding *binding,
+static devsym_status add_symbol(devsym_registry *registry, const devsym__bind_line *binding,
                                 stand_in *own, uint64_t address) {
     const devsym_type *type = binding->type ? binding->type : &own->type;
     void *host = binding->site ? &own->elements : binding->host;
@@ -123,7 +123,7 @@ static devsym_status add_symbol(devsym_registry *registry, const devsym__binding
     return devsym__add_symbol_at(registry, binding->name, type, host, binding->file, address);
 }
 
-static devsym_status bind_anew(devsym_registry *registry, const devsym__binding *binding,
+static devsym_status bind_anew(devsym_registry *registry, const devsym__bind_line *binding,
                                const stand_in *wanted, uint64_t address) {
     stand_in *own = devsym__allocate(1, sizeof *own);
     if (!own) {
@@ -149,7 +149,7 @@ static devsym_status bind_anew(devsym_registry *registry, const devsym__binding 
 }
 
 static devsym_status bind_again(devsym__engine *engine, devsym__symbol *symbol,
-                                const devsym__binding *binding, const stand_in *wanted) {
+                                const devsym__bind_line *binding, const stand_in *wanted) {
     DEVSYM__TRY(devsym__check_host_side(binding->name,
                                         binding->type ? binding->type : &wanted->type,
                                         binding->site ? &wanted->elements : binding->host));
@@ -163,7 +163,7 @@ static devsym_status bind_again(devsym__engine *engine, devsym__symbol *symbol,
     return allow_download(engine, symbol, binding);
 }
 
-static devsym_status bind_global(devsym_registry *registry, const devsym__binding *binding) {
+static devsym_status bind_global(devsym_registry *registry, const devsym__bind_line *binding) {
     uint64_t address = 0;
     DEVSYM__TRY(locate(&registry->engine.device, binding, &address));
     const stand_in wanted = make_stand_in(binding);
@@ -175,7 +175,7 @@ static devsym_status bind_global(devsym_registry *registry, const devsym__bindin
     return bind_again(&registry->engine, symbol, binding, &wanted);
 }
 
-devsym_status devsym__bind(devsym_registry *registry, const devsym__binding *binding) {
+devsym_status devsym__bind(devsym_registry *registry, const devsym__bind_line *binding) {
     devsym__call call;
     devsym_status status = devsym__begin(&call, registry);
     if (status == DEVSYM_OK) {

@@ -269,12 +269,13 @@ TEST(only_a_device_variable_of_this_back_end_can_be_bound) {
 }
 #endif
 
+/* clang-format off */
 #define EIGHT(X, p) X(p##0) X(p##1) X(p##2) X(p##3) X(p##4) X(p##5) X(p##6) X(p##7)
-#define EACH_POINTER(X)                                                                      \
-    EIGHT(X, bind_a)                                                                         \
-    EIGHT(X, bind_b) EIGHT(X, bind_c) EIGHT(X, bind_d) EIGHT(X, bind_e) EIGHT(X, bind_f)     \
-        EIGHT(X, bind_g) EIGHT(X, bind_h) EIGHT(X, bind_i) EIGHT(X, bind_j) EIGHT(X, bind_k) \
-            EIGHT(X, bind_l) EIGHT(X, bind_m)
+#define EACH_POINTER(X)                                                                  \
+    EIGHT(X, bind_a) EIGHT(X, bind_b) EIGHT(X, bind_c) EIGHT(X, bind_d) EIGHT(X, bind_e) \
+    EIGHT(X, bind_f) EIGHT(X, bind_g) EIGHT(X, bind_h) EIGHT(X, bind_i) EIGHT(X, bind_j) \
+    EIGHT(X, bind_k) EIGHT(X, bind_l) EIGHT(X, bind_m)
+/* clang-format on */
 
 #define DEFINE(pointer) static DEVSYM__CONSTANT int *__restrict__ pointer;
 EACH_POINTER(DEFINE)

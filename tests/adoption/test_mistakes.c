@@ -84,9 +84,18 @@ typedef struct {
     int is_careful;
 } mistakes_row;
 
+/* UBSan would end the program before the library could catch the read. */
+#ifdef IS_SANITIZED
+__attribute__((noinline, no_sanitize("undefined")))
+#endif
+static int
+count_of(const int_array *owner) {
+    return owner->count; // NOLINT(clang-analyzer-core.NullDereference)
+}
+
 DEVSYM_TYPE(mistakes_row, row) {
     const int_array *owner = DEVSYM_CONTEXT(int_array);
-    DEVSYM_ARRAY(row->values, row->is_careful && !owner ? 1 : owner->count);
+    DEVSYM_ARRAY(row->values, row->is_careful && !owner ? 1 : count_of(owner));
 }
 
 TEST(a_missing_context_is_an_error_unless_the_description_expects_it) {

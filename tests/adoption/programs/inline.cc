@@ -1,7 +1,7 @@
 /* Stands for a header with an inline global. It is compiled twice, once with -DMAIN. */
 #include "expect.h"
 
-inline DEVSYM__DEVICE numbers shared;
+inline DEVSYM__DEVICE numbers shared; // NOLINT(clang-diagnostic-c++17-extensions)
 DEVSYM_EXPOSE(numbers, shared);
 
 void add_one(int count);
