@@ -150,15 +150,15 @@ static devsym_status add_entry(scanner *self, elements array, uint64_t offset, s
     const devsym__field field = field_of(self, array);
     look_around(self->scan->subjects[array.number].graph, field.target, offset, &place);
     char entry[ENTRY_BYTES];
+    const char *name = field.statement ? devsym__field_name(field.statement->site) : "";
     const char *neighbour = place.before ? place.before : place.after;
-    const size_t length =
-        (size_t)snprintf(entry, sizeof entry, " byte %" PRIu64 " of %s%.150s%s%.150s;",
-                         offset - place.range.start, place.type ? "" : "an element of ",
-                         place.type ? place.type->name : devsym__field_name(field.statement->site),
-                         place.before  ? ", after "
-                         : place.after ? ", before "
-                                       : "",
-                         neighbour ? neighbour : "");
+    const size_t length = (size_t)snprintf(
+        entry, sizeof entry, " byte %" PRIu64 " of %s%.150s%s%.150s;", offset - place.range.start,
+        place.type ? "" : "an element of ", place.type ? place.type->name : name,
+        place.before  ? ", after "
+        : place.after ? ", before "
+                      : "",
+        neighbour ? neighbour : "");
     /* A type may be a member in several places. */
     if (self->list.count > 0 && strstr(self->list.items, entry)) {
         return DEVSYM_OK;
@@ -269,7 +269,7 @@ static devsym_status scan_elements(scanner *self, elements array, uint64_t *scan
                   field.start
             : array.host;
     for (uint64_t slot = devsym__align(devsym__max(array.host, *scanned_end), sizeof(void *));
-         slot + sizeof(void *) <= end; slot += sizeof(void *)) {
+         start && slot + sizeof(void *) <= end; slot += sizeof(void *)) {
         const uint64_t word = devsym__load_address(start + (slot - array.host));
         DEVSYM__TRY(is_stray_pointer(self, slot, word) ? note_pointer(self, array, slot, word)
                                                        : DEVSYM_OK);
