@@ -5,7 +5,9 @@
 
 /* Copies are quickest between addresses of one phase. */
 enum {
-    PHASE_BYTES = 16
+    SMALL_PHASE_BYTES = 16,
+    LARGE_BYTES = 1024,
+    LARGE_PHASE_BYTES = 256
 };
 
 devsym_status devsym__add_part(devsym__data *data, devsym__place place, uint64_t size_bytes) {
@@ -16,8 +18,11 @@ devsym_status devsym__add_part(devsym__data *data, devsym__place place, uint64_t
         const uint64_t end =
             data->parts.count ? devsym__end_of(data->parts.items[data->parts.count - 1]) : 0;
         DEVSYM__TRY(DEVSYM__PUSH(
-            &data->segments, (devsym__segment){devsym__align_like(end, place.device, PHASE_BYTES),
-                                               place.device, 0, NULL}));
+            &data->segments,
+            (devsym__segment){devsym__align_like(end, place.device,
+                                                 size_bytes < LARGE_BYTES ? SMALL_PHASE_BYTES
+                                                                          : LARGE_PHASE_BYTES),
+                              place.device, 0, NULL}));
     }
     devsym__segment *segment = &data->segments.items[data->segments.count - 1];
     const uint64_t lead_bytes = place.device - segment->device;

@@ -4,6 +4,8 @@
 #include "snapshot/checksum.h"
 #include "snapshot/data.h"
 
+#include <string.h>
+
 typedef struct {
     XXH3_state_t state;
     devsym__data data;
@@ -163,7 +165,7 @@ static devsym_status find_identities(devsym__transport *transport, side *self) {
         item->identity = self->identities[item->number] =
             devsym__mix(self->identities[item->number], self->checksums[item->number]);
     }
-    return DEVSYM__SORT(&self->inputs);
+    return DEVSYM_OK;
 }
 
 /* Forgets the statements of saved inputs for which no old one of the same identity is left. */
@@ -198,11 +200,17 @@ static devsym_status identify(devsym__transport *transport, side *saved, side *o
         }
     }
     DEVSYM__TRY(forget_unmatched(saved, old, sites));
-    if (old->inputs.count == 0) {
+    if (saved->inputs.count == 0) {
         return DEVSYM_OK;
     }
     DEVSYM__TRY(find_identities(transport, saved));
     DEVSYM__TRY(find_identities(transport, old));
+    if (saved->inputs.count <= old->inputs.count &&
+        memcmp(saved->inputs.items, old->inputs.items, saved->inputs.count * sizeof(input)) == 0) {
+        return DEVSYM_OK;
+    }
+    DEVSYM__TRY(DEVSYM__SORT(&saved->inputs));
+    DEVSYM__TRY(DEVSYM__SORT(&old->inputs));
     return forget_unmatched(saved, old, sites);
 }
 

@@ -3,6 +3,8 @@
  * payload could have had. */
 #include "snapshot/match.h"
 
+#include "sync/symbol.h"
+
 #include <string.h>
 
 devsym_status devsym__start_match(devsym__match *match, devsym__mappings saved,
@@ -191,11 +193,13 @@ static uint32_t find_best_fit(matcher *self, uint64_t key, uint64_t size_bytes) 
                : DEVSYM__NO_NUMBER;
 }
 
-/* A download cannot move a pointer that lies in an input. */
-static bool is_fixed(const devsym__graph *graph, const devsym__field *field) {
+/* A download cannot move a pointer that lies in an input, nor lower a count beside it. */
+static bool is_fixed(const devsym__match *match, uint32_t symbol, const devsym__field *field) {
+    const devsym__graph *graph = match->saved.mappings.items[symbol]->graph;
     return !devsym__is_scratch(field->statement) && is_owning(field) &&
            (field->statement->inherited == DEVSYM__OPTION_INPUT ||
-            devsym__is_input(devsym__block_at(graph, field->holder)));
+            (field->holder == 0 ? match->old.mappings.items[symbol]->root->symbol->is_input
+                                : devsym__is_input(devsym__block_at(graph, field->holder))));
 }
 
 static bool may_stay(const matcher *self, uint32_t saved, uint32_t old, bool must_stay) {
@@ -206,7 +210,7 @@ static bool may_stay(const matcher *self, uint32_t saved, uint32_t old, bool mus
     const devsym__block *is = devsym__numbered_block(&match->saved, saved);
     const devsym__block *was = devsym__numbered_block(&match->old, old);
     const uint64_t identity = identity_in(match->saved_identities, saved);
-    const bool may_be_larger = must_stay || self->rule == DEVSYM__MATCH_BY_FIELD;
+    const bool may_be_larger = !must_stay && self->rule == DEVSYM__MATCH_BY_FIELD;
     return !((is->flags ^ was->flags) & (DEVSYM__BLOCK_ROOT | DEVSYM__BLOCK_SCRATCH)) &&
            (may_be_larger ? is->size_bytes <= was->size_bytes
                           : is->size_bytes == was->size_bytes) &&
@@ -218,7 +222,7 @@ static devsym_status match_target(matcher *self, uint32_t symbol, const devsym__
                                   bool *is_found) {
     devsym__match *match = self->match;
     const uint32_t saved = devsym__number_of(&match->saved, symbol, field->target);
-    const bool must_stay = is_fixed(match->saved.mappings.items[symbol]->graph, field);
+    const bool must_stay = is_fixed(match, symbol, field);
     if (match->old_of[saved] != DEVSYM__NO_NUMBER && !must_stay) {
         return DEVSYM_OK;
     }

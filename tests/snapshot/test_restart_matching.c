@@ -168,6 +168,26 @@ TEST(counts_in_an_input_must_be_the_hosts) {
 }
 
 typedef struct {
+    int_array array;
+} input_member;
+
+DEVSYM_TYPE(input_member, m) {
+    DEVSYM_MEMBER(int_array, m->array, DEVSYM_INPUT);
+}
+
+TEST(an_array_whose_count_cannot_come_back_does_not_fit_a_longer_one) {
+    input_member shorter = {*new_array(5, 0)}, longer = {*new_array(9, 0)};
+    REGISTER_OBJECT("s", input_member, &shorter);
+    OK(devsym_upload_all(registry));
+    const snapshot saved = save_all();
+    release_all();
+    REGISTER_OBJECT("s", input_member, &longer);
+    OK(devsym_upload_all(registry));
+    OK(restore_all(saved));
+    ck_assert_int_eq(devsym_download_all(registry), DEVSYM_ERROR_SHAPE);
+}
+
+typedef struct {
     row_table table;
     const int *forcing;
 } forced_table;
