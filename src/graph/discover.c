@@ -338,9 +338,10 @@ static devsym_status start(devsym__trace *trace) {
         findings->strays.count--;
     }
     self->previous_holder = (devsym__holder){0};
-    trace->run_batch = trace->options->is_parallel && !findings->discovery->inspect
-                           ? devsym__discover_in_parallel
-                           : NULL;
+    trace->run_batch =
+        devsym__is_parallel(trace->options, trace->root->type) && !findings->discovery->inspect
+            ? devsym__discover_in_parallel
+            : NULL;
     trace->graph.block_flags = DEVSYM__ROOT_FLAGS;
     const devsym_type *type = trace->root->type;
     return DEVSYM__PUSH(&trace->graph.blocks,

@@ -179,6 +179,34 @@ static inline uint64_t devsym__site_flags(const devsym__site *site) {
     return site->struct_bytes > offsetof(devsym__site, flags) ? site->flags : 0;
 }
 
+/* The site of a type that was built at run time, which has no function to give its elements' type.
+ */
+#define DEVSYM__SITE_BUILT ((uint64_t)1 << 63)
+
+typedef struct {
+    devsym__site site;
+    const devsym_type *type; /* may be NULL */
+} devsym__built_site;
+
+static inline const devsym_type *devsym__site_type(const devsym__site *site) {
+    return site->type ? site->type()
+           : devsym__site_flags(site) & DEVSYM__SITE_BUILT
+               ? ((const devsym__built_site *)site)->type
+               : NULL;
+}
+
+static inline void devsym__describe(const devsym_type *type, devsym__tracer *tracer,
+                                    uint64_t object) {
+    tracer->type = type;
+    type->describe(tracer, (void *)object);
+}
+
+static inline bool devsym__is_parallel(const devsym__trace_options *options,
+                                       const devsym_type *type) {
+    return options->is_parallel || (type->struct_bytes > offsetof(devsym_type, flags) &&
+                                    (type->flags & DEVSYM__TYPE_TABLE));
+}
+
 /* DEVSYM_CONTEXT calls the tracer with such a site when it is about to give NULL. That is no
  * statement, and the site does not outlive the call. */
 static inline bool devsym__misses_context(const devsym__site *site) {

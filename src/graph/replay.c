@@ -80,7 +80,7 @@ static void play_member(player *self, const devsym__edge *edge, uint64_t address
     }
     const void *outer_context = self->tracer.context;
     self->tracer.context = context;
-    statement->type->describe(&self->tracer, (void *)address);
+    devsym__describe(statement->type, &self->tracer, address);
     self->tracer.context = outer_context;
 }
 
@@ -181,7 +181,7 @@ static inline void play_objects(player *self, const devsym_type *type, devsym__r
         enough ? devsym__min(objects.size_bytes, (enough + 1) * type->size_bytes)
                : objects.size_bytes;
     for (uint64_t at = 0; at < size_bytes && !self->has_stopped; at += type->size_bytes) {
-        type->describe(&self->tracer, (void *)(objects.start + at));
+        devsym__describe(type, &self->tracer, objects.start + at);
     }
     if (!self->has_stopped && size_bytes < objects.size_bytes) {
         self->next = self->end;
@@ -234,7 +234,8 @@ static devsym_status play_chunk_visits(void *argument) {
 
 static devsym_status play_until_batch(void *argument) {
     player *self = argument;
-    const bool is_parallel = self->replay->options->is_parallel && !self->replay->enough_edges;
+    const bool is_parallel = devsym__is_parallel(self->replay->options, self->replay->root->type) &&
+                             !self->replay->enough_edges;
     while (self->visit < self->visit_end && !self->has_stopped &&
            !(is_parallel && starts_batch(self))) {
         play_visit(self);
@@ -294,7 +295,7 @@ static devsym_status play_batch(player *self) {
 static inline player make_player(const devsym__replay *replay) {
     const devsym__graph *graph = replay->graph;
     const devsym__copy *copy = replay->copy;
-    return (player){.tracer = {copy ? play_copy : play_host, replay->root->context},
+    return (player){.tracer = {copy ? play_copy : play_host, replay->root->context, NULL},
                     .next = graph->edges.items,
                     .blocks = graph->blocks.items,
                     .statements = graph->statements.items,
@@ -381,6 +382,6 @@ bool devsym__object_matches(const devsym__replay *replay, const devsym_type *typ
     player self = make_player(replay);
     self.tracer.visit = play_first;
     self.range = range;
-    type->describe(&self.tracer, (void *)address);
+    devsym__describe(type, &self.tracer, address);
     return !self.has_stopped || (self.next == self.end && self.end < self.limit);
 }

@@ -58,7 +58,7 @@ static uint16_t target_flags_of(const devsym__statement *statement) {
 static devsym__statement make_statement(const devsym__site *site, uint64_t options,
                                         uint8_t inherited) {
     devsym__statement statement = {.site = site,
-                                   .type = site->type ? site->type() : NULL,
+                                   .type = devsym__site_type(site),
                                    .element_bytes = site->element_bytes,
                                    .options = (uint16_t)options,
                                    .kind = (uint8_t)site->kind,

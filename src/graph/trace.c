@@ -117,7 +117,7 @@ devsym_status devsym__describe_member(devsym__trace *trace, uint64_t address,
     trace->tracer.context = key.context;
     trace->direction = key.direction;
     trace->member_depth++;
-    key.type->describe(&trace->tracer, (void *)address);
+    devsym__describe(key.type, &trace->tracer, address);
     trace->member_depth--;
     trace->tracer.context = outer_context;
     trace->direction = outer_direction;
@@ -149,7 +149,7 @@ void devsym__describe_visit(devsym__trace *trace, const devsym__graph *graph, si
     const uint64_t start = trace->visited.range.start + field.start;
     for (uint64_t at = start; at < start + field.used_bytes && trace->status == DEVSYM_OK;
          at += type->size_bytes) {
-        type->describe(&trace->tracer, (void *)at);
+        devsym__describe(type, &trace->tracer, at);
     }
 }
 
@@ -181,7 +181,7 @@ static devsym_status run_queue(void *argument) {
     devsym__graph *graph = &trace->graph;
     trace->stack_top = (uint64_t)__builtin_frame_address(0);
     trace->holder = trace->visited = holder_of(graph, 0);
-    trace->root->type->describe(&trace->tracer, (void *)trace->visited.range.start);
+    devsym__describe(trace->root->type, &trace->tracer, trace->visited.range.start);
     for (size_t next = 0;
          next < graph->visits.count && trace->status == DEVSYM_OK && !trace->is_counting;) {
         if (trace->run_batch && graph->visits.count - next >= devsym__tunable.min_parallel_items) {

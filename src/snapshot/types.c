@@ -58,7 +58,8 @@ static devsym_status list_statements(statements *list, const devsym_type *owner,
 }
 
 static const char *element_name_of(const devsym__site *site) {
-    return site->type ? site->type()->name : "";
+    const devsym_type *type = devsym__site_type(site);
+    return type ? type->name : "";
 }
 
 /* All but the names. */

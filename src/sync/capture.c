@@ -96,8 +96,11 @@ static devsym_status capture(capturer *self, devsym__engine *engine, devsym__pen
     batch.is_on_device = !result->is_pinned;
     DEVSYM__TRY(devsym__pending_prepare(transport, pending, &batch));
     DEVSYM__TRY(devsym__order_after_pending(engine, self->plan->symbols, pending->stream));
-    return devsym__queue_for(engine, pending, self->plan->symbols,
-                             devsym__issue(transport, &batch, pending->stream));
+    /* The bytes count as downloaded when they are delivered. */
+    const uint64_t downloaded_bytes = engine->device.downloaded_bytes;
+    const devsym_status issued = devsym__issue(transport, &batch, pending->stream);
+    engine->device.downloaded_bytes = downloaded_bytes;
+    return devsym__queue_for(engine, pending, self->plan->symbols, issued);
 }
 
 devsym_status devsym__capture(devsym__engine *engine, const devsym__plan *plan,

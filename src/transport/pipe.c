@@ -164,6 +164,7 @@ static devsym_status fetch_mixed(devsym__transport *transport, devsym__route rou
                             : DEVSYM_OK);
     for (size_t i = 0; i < parts->count; i++) {
         const devsym__segment part = parts->items[i];
+        transport->device->downloaded_bytes += part.size_bytes;
         DEVSYM__TRY(
             handle(argument, (char *)part.device, part.offset, part.offset + part.size_bytes));
     }

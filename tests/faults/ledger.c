@@ -142,7 +142,7 @@ void ledger_drop_caches(void) {
 }
 
 void pretend_slabs_are_full(devsym_registry *registry, bool are_full) {
-    devsym__slabs *slabs = &registry->engine.store.slabs;
+    devsym__slabs *slabs = &registry->engine.pool.slabs;
     for (size_t i = 0; i < slabs->slabs.count; i++) {
         slabs->slabs.items[i].is_closed = are_full;
     }
