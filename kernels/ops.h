@@ -61,7 +61,7 @@ typedef struct {
 /* Operand 0 is the target, or what is reduced. Only a copy and a scale-and-add have operand 1. */
 typedef struct {
     devsym__op op;
-    devsym__element_type element;
+    devsym__number_type element;
     devsym__number_kind number_kind;
     unsigned element_bytes;
     devsym__number value; /* to fill with, the factor, or zero for a reduction */

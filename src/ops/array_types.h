@@ -6,11 +6,11 @@
 #include <stdbool.h>
 
 /* DEVSYM__ELEMENT_f32, DEVSYM__ELEMENT_u8 and so on. */
-typedef enum devsym__element_type {
+typedef enum devsym__number_type {
 #define DEVSYM__ELEMENT_ENUMERATOR(suffix, T) DEVSYM__ELEMENT_##suffix,
     DEVSYM__ELEMENT_TYPES(DEVSYM__ELEMENT_ENUMERATOR)
 #undef DEVSYM__ELEMENT_ENUMERATOR
-} devsym__element_type;
+} devsym__number_type;
 
 typedef enum devsym__number_kind {
     DEVSYM__NUMBER_REAL,
@@ -26,7 +26,7 @@ typedef struct devsym__array_type {
     const char *name;
     bool is_grid;
     bool is_read_only;
-    devsym__element_type element;
+    devsym__number_type element;
     devsym__number_kind number_kind;
     size_t element_bytes;
     const char *element_name; /* as in C: "float", "int32_t" */
