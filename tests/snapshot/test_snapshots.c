@@ -332,22 +332,22 @@ TEST(a_save_follows_asynchronous_uploads) {
     test_stream_destroy(stream);
 }
 
-/* Host memory that kernels can write. */
+#ifdef __CUDACC__
+static void *pinned;
+
+static void free_pinned(void) {
+    (void)cudaFreeHost(pinned);
+}
+#endif
+
+/* Host memory that kernels can write, until the test ends. */
 static void *allocate_pinned(size_t size_bytes) {
 #ifdef __CUDACC__
-    void *memory = NULL;
-    REQUIRE(cudaHostAlloc(&memory, size_bytes, cudaHostAllocMapped) == cudaSuccess);
-    return memset(memory, 0, size_bytes);
+    REQUIRE(cudaHostAlloc(&pinned, size_bytes, cudaHostAllocMapped) == cudaSuccess);
+    test_defer(free_pinned);
+    return pinned;
 #else
     return NEW(uint64_t, size_bytes / sizeof(uint64_t) + 1);
-#endif
-}
-
-static void free_pinned(void *memory) {
-#ifdef __CUDACC__
-    REQUIRE(cudaFreeHost(memory) == cudaSuccess);
-#else
-    (void)memory;
 #endif
 }
 
@@ -374,7 +374,6 @@ GATED_TEST(saves_and_restores_follow_the_default_stream) {
     OK(devsym_download_all(registry));
     ck_assert_uint_eq(stream_words_checksum(&words), seed_checksum(SMALL_SIZE, 5));
     gated_stream_destroy(gated);
-    free_pinned(buffer);
 }
 
 typedef struct {
