@@ -48,8 +48,8 @@ static devsym_status are_disjoint(const devsym__graph *graph, bool *are) {
     devsym_status status = DEVSYM_OK;
     for (size_t i = 0; i < devsym__block_count(graph) && status == DEVSYM_OK; i++) {
         const devsym__block *block = devsym__block_at(graph, i);
-        status = devsym__add_range(&blocks, block->host,
-                                   block->flags & DEVSYM__BLOCK_SCRATCH ? 0 : block->size_bytes);
+        const bool may_overlap = block->flags & (DEVSYM__BLOCK_SCRATCH | DEVSYM__BLOCK_UNSHARED);
+        status = devsym__add_range(&blocks, block->host, may_overlap ? 0 : block->size_bytes);
     }
     const uint64_t size_bytes = devsym__total_bytes(&blocks);
     status = status == DEVSYM_OK ? devsym__join_ranges(&blocks, 0) : status;
@@ -74,7 +74,8 @@ static devsym_status clone_graph(binder *self, uint32_t symbol, bool *fits) {
         const uint32_t number = match->old_of[devsym__number_of(&match->saved, symbol, i)];
         if (!devsym__find_old_block(match, symbol, number, &(uint32_t){0})) {
             devsym__block block = *devsym__numbered_block(&match->old, number);
-            block.flags &= DEVSYM__BLOCK_ROOT | DEVSYM__BLOCK_SCRATCH | DEVSYM__BLOCK_KEPT;
+            block.flags &= DEVSYM__BLOCK_ROOT | DEVSYM__BLOCK_SCRATCH | DEVSYM__BLOCK_KEPT |
+                           DEVSYM__BLOCK_UNSHARED;
             DEVSYM__TRY(devsym__add_block(bound->graph, block));
             DEVSYM__TRY(DEVSYM__PUSH(&self->added, number));
         }

@@ -171,8 +171,9 @@ static bool are_symbols_sound(const devsym__directory *directory) {
 static bool are_payloads_sound(const devsym__directory *directory, uint64_t data_bytes) {
     for (size_t i = 0; i < directory->payloads.count; i++) {
         const devsym__payload_record *payload = &directory->payloads.items[i];
-        if (payload->size_bytes > devsym__min(data_bytes, DEVSYM__MAX_BLOCK_BYTES) || payload->size_bytes == 0 ||
-            payload->phase >= payload->alignment || payload->alignment > DEVSYM__MAX_ALIGNMENT ||
+        if (payload->size_bytes > devsym__min(data_bytes, DEVSYM__MAX_BLOCK_BYTES) ||
+            payload->size_bytes == 0 || payload->phase >= payload->alignment ||
+            payload->alignment > DEVSYM__MAX_ALIGNMENT ||
             (payload->alignment & (payload->alignment - 1)) ||
             (payload->flags & ~(uint32_t)DEVSYM__RECORD_SCRATCH)) {
             return false;

@@ -114,6 +114,36 @@ TEST(an_array_that_a_kernel_emptied_keeps_its_memory) {
     ck_assert(are_equal(save_all(), saved));
 }
 
+typedef struct {
+    int *aligned, *own;
+} snapshots_options;
+
+DEVSYM_TYPE(snapshots_options, o) {
+    DEVSYM_ARRAY(o->aligned, 6, DEVSYM_ALIGN(512));
+    DEVSYM_ARRAY(o->own, 4, DEVSYM_UNSHARED, DEVSYM_INPUT);
+}
+
+TEST(a_snapshot_keeps_device_alignment_and_unshared_copies) {
+    int *values = new_sequence(8, 0) + 1;
+    snapshots_options host = {values, values + 1};
+    REGISTER_OBJECT("options", snapshots_options, &host);
+    OK(devsym_upload_all(registry));
+    add_on_device(STRUCT_ON_DEVICE(snapshots_options, "options")->aligned, 6, 10);
+    const snapshot saved = save_all();
+    for (int is_tied = 0; is_tied < 2; is_tied++) {
+        release_all();
+        REGISTER_OBJECT("options", snapshots_options, &host);
+        OK(is_tied ? devsym_upload_all(registry) : DEVSYM_OK);
+        OK(restore_all(saved));
+        const snapshots_options *device = STRUCT_ON_DEVICE(snapshots_options, "options");
+        ck_assert_uint_eq((uintptr_t)device->aligned % 512, 0);
+        ck_assert(is_sequence(FETCH(int, device->own, 4), 4, 2));
+        ck_assert(are_equal(save_all(), saved));
+    }
+    OK(devsym_download_all(registry));
+    ck_assert(is_sequence(values, 6, 11));
+}
+
 TEST(a_snapshot_moves_between_back_ends) {
     const snapshot saved = save_world(9);
     devsym_options options = DEVSYM_OPTIONS_INIT;
