@@ -124,7 +124,8 @@ static devsym_status inspect(inspection *self, devsym__engine *engine, devsym__s
     DEVSYM__TRY(is_async ? DEVSYM_OK : devsym__order_after_pending(engine, symbols, NULL));
     devsym__range whole = {0, self->payloads.count * PAIR_BYTES};
     const devsym__ranges windows = devsym__one_range(&whole);
-    const devsym__route route = {&self->segments, is_async ? engine->pool.guard_stream : NULL};
+    const devsym__route route = {.segments = &self->segments,
+                                 .stream = is_async ? engine->pool.guard_stream : NULL};
     DEVSYM__TRY(
         devsym__pipe(&engine->transport, DEVSYM__DOWN, route, &windows, inspect_chunk, self));
     if (!self->is_damaged) {

@@ -24,6 +24,7 @@ typedef struct devsym__monitor {
     /* At the end of the previous call. devsym_wait lets other calls run in its middle, so totals
      * from a call's beginning would credit it with their work. */
     totals logged;
+    uint64_t undelivered_bytes; /* queued by asynchronous downloads, and logged by the next wait */
 } devsym__monitor;
 
 /* ---- The environment ------------------------------------------------------------------------ */
@@ -181,17 +182,23 @@ static void monitor_end(devsym__call *call, devsym_status status, const char *ve
     const devsym__device *device = &call->registry->engine.device;
     const totals before = monitor->logged;
     monitor->logged = (totals){device->calls, device->uploaded_bytes, device->downloaded_bytes};
+    totals done = {device->calls - before.calls, device->uploaded_bytes - before.uploaded_bytes,
+                   device->downloaded_bytes - before.downloaded_bytes};
+    if (strncmp(call->watch.title, "download_async", strlen("download_async")) == 0) {
+        monitor->undelivered_bytes += done.downloaded_bytes;
+        done.downloaded_bytes = 0;
+    } else if (strcmp(verb, "wait") == 0) {
+        done.downloaded_bytes += monitor->undelivered_bytes;
+        monitor->undelivered_bytes = 0;
+    }
     if (status != DEVSYM_OK) {
         (void)fprintf(monitor->log, "devsym: %s: %s\n", devsym_status_name(status),
                       devsym_error_message());
-    } else if (is_announced || device->calls != before.calls) {
+    } else if (is_announced || done.calls > 0) {
         if (!is_announced) {
             write_title(call, verb, &name, 1);
         }
-        log_call(monitor->log, call,
-                 (totals){device->calls - before.calls,
-                          device->uploaded_bytes - before.uploaded_bytes,
-                          device->downloaded_bytes - before.downloaded_bytes});
+        log_call(monitor->log, call, done);
     }
     /* A log is read after a crash. */
     (void)fflush(monitor->log);
