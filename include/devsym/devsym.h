@@ -294,6 +294,17 @@ DEVSYM_API devsym_status devsym_release_async(devsym_registry *registry, const c
  * After DEVSYM_ERROR_NO_MEMORY the downloads are still pending, and it may be called again. */
 DEVSYM_API devsym_status devsym_wait(devsym_registry *registry, devsym_stream stream);
 
+/* The same calls for the copies of DEVSYM_TO_DEVICE, which <devsym/devsym.hpp> makes. */
+enum {
+    DEVSYM__UPLOAD,
+    DEVSYM__DOWNLOAD,
+    DEVSYM__WAIT
+};
+DEVSYM_API devsym_status devsym__to_device_async(devsym_backend backend, const devsym_type *type,
+                                                 const void *host, int is_const, void **device,
+                                                 devsym_stream stream);
+DEVSYM_API devsym_status devsym__call_async(const void *device, int call, devsym_stream stream);
+
 #ifdef __cplusplus
 }
 #endif

@@ -1,0 +1,226 @@
+/* devsym for C++17: standard containers, smart pointers and virtual classes, with no description to
+ * write. It is a thin layer on <devsym/devsym.h>, whose rules hold here too. docs/cxx.md has the
+ * supported types. A call that fails throws devsym::error; no destructor throws. */
+#ifndef DEVSYM_DEVSYM_HPP
+#define DEVSYM_DEVSYM_HPP
+
+#if !defined(__cplusplus) || __cplusplus < 201703L
+#error "devsym: <devsym/devsym.hpp> needs C++17"
+#endif
+
+#include <devsym/derived.hpp>
+#ifdef DEVSYM__FILE_BACKEND
+#include <devsym/kernel.h>
+#endif
+
+#include <stdexcept>
+
+/* A statement for a DEVSYM_TYPE: `member` is of any type that this header understands, or a marker.
+ */
+#define DEVSYM_FIELD(member)                                                                 \
+    do {                                                                                     \
+        struct devsym__source {                                                              \
+            static constexpr const char *spelling() {                                        \
+                return #member;                                                              \
+            }                                                                                \
+        };                                                                                   \
+        if (::devsym::detail::describe_marked<::devsym::detail::name_from<devsym__source>>(  \
+                devsym__t, ::devsym::detail::mark(member))) {                                \
+            return;                                                                          \
+        }                                                                                    \
+    } while (0)
+
+namespace devsym {
+
+/* `what()` is devsym_error_message(), with the symbol, the field's path and the remedy. */
+class error : public std::runtime_error {
+  public:
+    error(devsym_status status, const char *message) : std::runtime_error(message), status_(status) {}
+    devsym_status status() const noexcept {
+        return status_;
+    }
+
+  private:
+    devsym_status status_;
+};
+
+/* Throws if a call of the C interface failed. */
+inline void check(devsym_status status) {
+    if (status != DEVSYM_OK) {
+        throw error(status, devsym_error_message());
+    }
+}
+
+/* The descriptor of T, for the C interface. That of a const T makes all of it an input. */
+template <class T> const devsym_type *type_of() {
+    if constexpr (!detail::accepts<T>) {
+        return nullptr;
+    } else if constexpr (detail::survey<T>::is_table) {
+        return &detail::descriptor_for<T, DEVSYM__TYPE_TABLE>;
+    } else {
+        static_assert(!std::is_abstract_v<T>, "devsym: only a smart pointer can lead to an abstract class");
+        return detail::type_of<T>();
+    }
+}
+
+/* Storage for a __device__ or __constant__ global of a type that has a constructor. */
+template <class T> struct global {
+    DEVSYM__ANYWHERE T &operator*() {
+        return *operator->();
+    }
+    DEVSYM__ANYWHERE T *operator->() {
+        return static_cast<T *>(static_cast<void *>(storage));
+    }
+
+    alignas(T) unsigned char storage[sizeof(T)];
+};
+
+/* These two use the back end that their file is compiled for, and one program may have both. */
+#ifdef __CUDACC__
+inline namespace for_cuda {
+#elif defined(DEVSYM_HOST)
+inline namespace for_host {
+#else
+inline namespace for_default {
+#endif
+
+/* A copy of `host` in the default registry. `host` must outlive it, and stay where it is. */
+template <class T> class on_device {
+  public:
+    /* Uploads, and waits for that. */
+    explicit on_device(T &host) {
+        DEVSYM__LINK_FILE;
+        void *device = nullptr;
+        check(devsym__to_device(DEVSYM__FILE_BACKEND, devsym::type_of<T>(), detail::address_of(host), std::is_const_v<T>, &device));
+        device_ = static_cast<T *>(device);
+    }
+
+    /* Uploads in a stream. `host` has been read on return. */
+    on_device(T &host, devsym_stream stream) {
+        DEVSYM__LINK_FILE;
+        void *device = nullptr;
+        check(devsym__to_device_async(DEVSYM__FILE_BACKEND, devsym::type_of<T>(), detail::address_of(host), std::is_const_v<T>, &device, stream));
+        device_ = static_cast<T *>(device);
+    }
+
+    on_device(T &&) = delete;
+    on_device(T &&, devsym_stream) = delete;
+
+    on_device(on_device &&other) noexcept
+        : device_(std::exchange(other.device_, nullptr)), download_stream_(other.download_stream_) {}
+
+    on_device &operator=(on_device &&other) noexcept {
+        on_device taken(std::move(other));
+        std::swap(device_, taken.device_);
+        std::swap(download_stream_, taken.download_stream_);
+        return *this;
+    }
+
+    /* Waits for running kernels. A download that was not waited for is written first. */
+    ~on_device() {
+        if (devsym_free(device_) == DEVSYM_ERROR_STATE && download_stream_) {
+            (void)devsym__call_async(device_, DEVSYM__WAIT, *download_stream_);
+            (void)devsym_free(device_);
+        }
+    }
+
+    /* The device address, which never changes. NULL once this has been moved from. */
+    T *get() const noexcept {
+        return device_;
+    }
+
+    /* The host may have changed shape in any way. */
+    void upload() {
+        check(devsym_update(device_));
+    }
+    void upload_async(devsym_stream stream) {
+        check(devsym__call_async(device_, DEVSYM__UPLOAD, stream));
+    }
+
+    /* Writes nothing, and throws, if a container was resized or moved on either side. */
+    void download() {
+        check(devsym_to_host(device_));
+    }
+
+    /* The host is written in wait(). */
+    void download_async(devsym_stream stream) {
+        check(devsym__call_async(device_, DEVSYM__DOWNLOAD, stream));
+        download_stream_ = stream;
+    }
+
+    /* devsym_wait on the copy's registry. */
+    void wait(devsym_stream stream) {
+        check(devsym__call_async(device_, DEVSYM__WAIT, stream));
+    }
+
+  private:
+    T *device_ = nullptr;
+    std::optional<devsym_stream> download_stream_;
+};
+
+/* Owns a devsym_registry, and closes it. Pass get() to any call of the C interface. */
+class registry {
+  public:
+    explicit registry(devsym_options options = DEVSYM_OPTIONS_INIT) {
+        options.backend = options.backend ? options.backend : DEVSYM__FILE_BACKEND;
+        devsym_registry *opened = nullptr;
+        check(devsym_open(&opened, &options));
+        handle_.reset(opened);
+    }
+
+    devsym_registry *get() const noexcept {
+        return handle_.get();
+    }
+
+    /* Registers an object that has no global. Nothing moves yet. */
+    template <class T> void add(const char *name, T &host) {
+        check(devsym_register_object(get(), name, devsym::type_of<T>(), detail::address_of(host)));
+    }
+
+#ifdef DEVSYM__FILE_BACKEND
+    /* Gives a global its host side, as DEVSYM_BIND does. It is a devsym::global<T> or a T. */
+    template <class Variable, class T> void bind(const char *name, Variable &variable, T &host) {
+        using type = std::remove_const_t<T>;
+        static_assert(detail::is_one_of<Variable, type, global<type>>,
+                      "devsym: the global must be of the host object's type, or a devsym::global of it");
+        DEVSYM__LINK_FILE;
+        const devsym__bind_line line = {sizeof line, devsym__this_file(), name, detail::address_of(variable), DEVSYM__FINDER,
+                                        sizeof(T), alignof(T), detail::address_of(host), std::is_const_v<T>, devsym::type_of<T>(), nullptr, nullptr};
+        if (!name) {
+            throw error(DEVSYM_ERROR_ARGUMENT, "bind: `name` is NULL");
+        }
+        check(devsym__bind(get(), &line));
+    }
+#endif
+
+    /* With no name, these take all symbols. */
+    void upload(const char *name = nullptr) {
+        check(name ? devsym_upload(get(), name) : devsym_upload_all(get()));
+    }
+    void download(const char *name = nullptr) {
+        check(name ? devsym_download(get(), name) : devsym_download_all(get()));
+    }
+    void release(const char *name) {
+        check(devsym_release(get(), name));
+    }
+
+    /* The device address of an uploaded symbol's object, which must be a T. */
+    template <class T> T *pointer(const char *name) const {
+        void *device = nullptr;
+        check(devsym_device_pointer(get(), name, nullptr, &device));
+        return static_cast<T *>(device);
+    }
+
+  private:
+    struct closer {
+        void operator()(devsym_registry *opened) const noexcept {
+            (void)devsym_close(opened);
+        }
+    };
+    std::unique_ptr<devsym_registry, closer> handle_;
+};
+
+} // namespace for_cuda, for_host or for_default
+} // namespace devsym
+
+#endif

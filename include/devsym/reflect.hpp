@@ -1,0 +1,237 @@
+/* Finds a class's members and a type's name at compile time. Programs do not include it. */
+#ifndef DEVSYM_REFLECT_HPP
+#define DEVSYM_REFLECT_HPP
+
+#include <devsym/repeat.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+namespace devsym::detail {
+
+template <class... T> struct list {};
+template <class...> constexpr bool never = false;
+template <std::size_t N> using number = std::integral_constant<std::size_t, N>;
+
+template <class T> void *address_of(T &&object) {
+    return const_cast<void *>(static_cast<const volatile void *>(__builtin_addressof(object)));
+}
+
+/* Where a member of one object is. Only a devsym::counted pointer has a count. */
+struct place {
+    void *address;
+    std::int64_t count;
+};
+
+template <class... T> struct members {
+    using types = list<T...>;
+    place places[sizeof...(T) + 1];
+};
+
+/* ---- Names ---------------------------------------------------------------------------------- */
+
+/* Text that is made at compile time. What does not fit is cut off. */
+struct text {
+    char chars[160] = {};
+    std::size_t length = 0;
+
+    constexpr text &add(char letter) {
+        if (length + 1 < sizeof chars) {
+            chars[length++] = letter;
+        }
+        return *this;
+    }
+    constexpr text &add(const char *more) {
+        for (; *more; more++) {
+            add(*more);
+        }
+        return *this;
+    }
+};
+
+/* Every compiler's signature for this has "T = name" and then ']' or ';'. */
+template <class T> constexpr text spell() {
+    const char *at = __PRETTY_FUNCTION__;
+    while (*at && *at != '=') {
+        at++;
+    }
+    text name;
+    at += *at ? 2 : 0;
+    for (; *at && *at != ';' && (*at != ']' || at[1]); at++) {
+        name.add(*at);
+    }
+    return name;
+}
+
+template <class T> inline constexpr text name_of = spell<T>();
+
+/* Item `index` of a list such as "a, devsym::input(b)": its first word after any marker. */
+constexpr text item_of(const char *at, std::size_t index) {
+    text name;
+    bool has_ended = false;
+    int depth = 0;
+    for (std::size_t item = 0; *at && item <= index; at++) {
+        const bool opens = *at == '(' || (*at == '<' && depth == 0);
+        const bool closes = *at == ')' || (*at == '>' && at[-1] != '-' && depth == 1 && at[1] == '(');
+        depth += opens - closes;
+        if (*at == ',' && depth == 0) {
+            item++;
+        } else if (item == index && opens && depth == 1 && !has_ended) {
+            name = text();
+        } else if (item == index && !has_ended) {
+            has_ended = closes || *at == ',';
+            if (!has_ended && *at != ' ') {
+                name.add(*at);
+            }
+        }
+    }
+    return name;
+}
+
+/* ---- Counting an aggregate's members -------------------------------------------------------- */
+
+/* Initialises a member of any type, a reference too. */
+struct anything {
+    template <class U> operator U() const &&;
+    template <class U> operator U &() const &;
+};
+
+/* These two initialise only a base class of T, and only a union. */
+template <class T> struct any_base {
+    template <class U, class = std::enable_if_t<std::is_base_of_v<U, T> && !std::is_same_v<U, T>>>
+    operator U() const;
+};
+struct any_union {
+    template <class U, class = std::enable_if_t<std::is_union_v<U>>> operator U() const;
+};
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wconversion"
+#pragma GCC diagnostic ignored "-Wmissing-braces"
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+
+/* Whether N pairs of empty braces, and then the values, initialise a T. Values alone would count
+ * each element of a C array as a member. */
+template <class T, class... Value, class = decltype(T{std::declval<Value>()...})>
+std::true_type initialises(number<0>, list<Value...>);
+template <class T> std::false_type initialises(...);
+
+#define DEVSYM__BRACES(i) \
+    {}
+#define DEVSYM__INITIALISES(n)                                                                   \
+    template <class T, class... Value>                                                           \
+    auto initialises(number<n>, list<Value...>)                                                  \
+        ->decltype(void(T{DEVSYM__UP_TO_##n(DEVSYM__BRACES), std::declval<Value>()...}), std::true_type());
+DEVSYM__EACH_COUNT(DEVSYM__INITIALISES)
+#undef DEVSYM__INITIALISES
+#undef DEVSYM__BRACES
+
+template <class T, std::size_t N, class... Value>
+constexpr bool takes = decltype(initialises<T>(number<N>(), list<Value...>()))::value;
+
+#pragma GCC diagnostic pop
+
+constexpr std::size_t uncounted = ~std::size_t(0);
+
+/* For members that have no default constructor, from the first of them on. */
+template <class T, std::size_t N, class... Value> constexpr std::size_t count_by_values() {
+    if constexpr (N + sizeof...(Value) > DEVSYM__MAX_MEMBERS) {
+        return uncounted;
+    } else if constexpr (takes<T, N, Value...> && !takes<T, N, Value..., anything>) {
+        return N + sizeof...(Value);
+    } else {
+        return count_by_values<T, N, Value..., anything>();
+    }
+}
+
+template <class T, std::size_t N = 0> constexpr std::size_t count_members() {
+    if constexpr (!takes<T, N>) {
+        return count_by_values<T, 0>();
+    } else if constexpr (takes<T, N + 1>) {
+        return count_members<T, N + 1>();
+    } else if constexpr (takes<T, N, anything>) {
+        return N == DEVSYM__MAX_MEMBERS ? uncounted : count_by_values<T, N>();
+    } else {
+        return N;
+    }
+}
+
+template <class T, std::size_t... N> constexpr bool has_union(std::index_sequence<N...>) {
+    return (takes<T, N, any_union> || ...);
+}
+
+/* A member that takes any value at all, such as a std::optional, is no sign of a base. */
+template <class T> constexpr bool has_base = takes<T, 0, any_base<T>> && !takes<T, 0, any_base<void>>;
+
+/* Structured bindings cannot take a class with members in two classes, or an anonymous union. */
+template <class T> constexpr bool is_reflected() {
+    if constexpr (!std::is_aggregate_v<T> || std::is_union_v<T>) {
+        return false;
+    } else if constexpr (has_base<T>) {
+        return false;
+    } else if constexpr (count_members<T>() == uncounted) {
+        return false;
+    } else if constexpr (std::is_trivially_copyable_v<T>) {
+        return !has_union<T>(std::make_index_sequence<count_members<T>()>());
+    } else {
+        return true;
+    }
+}
+
+/* ---- Their types and places ----------------------------------------------------------------- */
+
+template <class T> members<> bind_members(T &, number<0>) {
+    return {};
+}
+
+/* A bit-field has no address, and gives that of a copy. It travels as bytes, so that is not used. */
+template <class T> place place_of(const T &member) {
+    return {address_of(member), 0};
+}
+
+#define DEVSYM__BINDING(i) m##i
+#define DEVSYM__TYPE_OF_BINDING(i) decltype(m##i)
+#define DEVSYM__PLACE_OF_BINDING(i) detail::place_of(m##i)
+#define DEVSYM__BIND_MEMBERS(n)                                           \
+    template <class T> auto bind_members(T &object, number<n>) {          \
+        auto &[DEVSYM__UP_TO_##n(DEVSYM__BINDING)] = object;              \
+        return members<DEVSYM__UP_TO_##n(DEVSYM__TYPE_OF_BINDING)>{       \
+            {DEVSYM__UP_TO_##n(DEVSYM__PLACE_OF_BINDING)}};               \
+    }
+DEVSYM__EACH_COUNT(DEVSYM__BIND_MEMBERS)
+#undef DEVSYM__BIND_MEMBERS
+#undef DEVSYM__PLACE_OF_BINDING
+#undef DEVSYM__TYPE_OF_BINDING
+#undef DEVSYM__BINDING
+
+template <class T> auto reflect(T &object) {
+    return detail::bind_members(object, number<count_members<T>()>());
+}
+
+/* ---- Classes that cannot be taken apart ----------------------------------------------------- */
+
+template <std::size_t N> struct raw_bytes {
+    unsigned char bytes[N];
+};
+
+/* Such a cast is a constant only if T has no pointer, reference or union at any depth. */
+#if __has_builtin(__builtin_bit_cast) || defined(__CUDACC__)
+template <class T, bool = (static_cast<void>(__builtin_bit_cast(T, raw_bytes<sizeof(T)>{})), true)>
+std::true_type casts_from_bytes(int);
+#endif
+template <class T> std::false_type casts_from_bytes(long);
+
+/* Whether a trivially copyable T is known to hold no address. */
+template <class T> constexpr bool has_no_pointer() {
+    if constexpr (alignof(T) < alignof(void *)) {
+        return true;
+    } else {
+        return decltype(casts_from_bytes<T>(0))::value;
+    }
+}
+
+} // namespace devsym::detail
+
+#endif

@@ -1,0 +1,81 @@
+/* The repetition that reflect.hpp needs from the preprocessor. Programs do not include it. */
+#ifndef DEVSYM_REPEAT_HPP
+#define DEVSYM_REPEAT_HPP
+
+#define DEVSYM__MAX_MEMBERS 64
+
+/* F(1) F(2) ... F(64) */
+// clang-format off
+#define DEVSYM__EACH_DIGIT(F, d) F(d##0) F(d##1) F(d##2) F(d##3) F(d##4) F(d##5) F(d##6) F(d##7) F(d##8) F(d##9)
+#define DEVSYM__EACH_COUNT(F) F(1) F(2) F(3) F(4) F(5) F(6) F(7) F(8) F(9) \
+    DEVSYM__EACH_DIGIT(F, 1) DEVSYM__EACH_DIGIT(F, 2) DEVSYM__EACH_DIGIT(F, 3) \
+    DEVSYM__EACH_DIGIT(F, 4) DEVSYM__EACH_DIGIT(F, 5) F(60) F(61) F(62) F(63) F(64)
+// clang-format on
+
+/* F(1), F(2), ..., F(n) */
+#define DEVSYM__UP_TO_1(F) F(1)
+#define DEVSYM__UP_TO_2(F) DEVSYM__UP_TO_1(F), F(2)
+#define DEVSYM__UP_TO_3(F) DEVSYM__UP_TO_2(F), F(3)
+#define DEVSYM__UP_TO_4(F) DEVSYM__UP_TO_3(F), F(4)
+#define DEVSYM__UP_TO_5(F) DEVSYM__UP_TO_4(F), F(5)
+#define DEVSYM__UP_TO_6(F) DEVSYM__UP_TO_5(F), F(6)
+#define DEVSYM__UP_TO_7(F) DEVSYM__UP_TO_6(F), F(7)
+#define DEVSYM__UP_TO_8(F) DEVSYM__UP_TO_7(F), F(8)
+#define DEVSYM__UP_TO_9(F) DEVSYM__UP_TO_8(F), F(9)
+#define DEVSYM__UP_TO_10(F) DEVSYM__UP_TO_9(F), F(10)
+#define DEVSYM__UP_TO_11(F) DEVSYM__UP_TO_10(F), F(11)
+#define DEVSYM__UP_TO_12(F) DEVSYM__UP_TO_11(F), F(12)
+#define DEVSYM__UP_TO_13(F) DEVSYM__UP_TO_12(F), F(13)
+#define DEVSYM__UP_TO_14(F) DEVSYM__UP_TO_13(F), F(14)
+#define DEVSYM__UP_TO_15(F) DEVSYM__UP_TO_14(F), F(15)
+#define DEVSYM__UP_TO_16(F) DEVSYM__UP_TO_15(F), F(16)
+#define DEVSYM__UP_TO_17(F) DEVSYM__UP_TO_16(F), F(17)
+#define DEVSYM__UP_TO_18(F) DEVSYM__UP_TO_17(F), F(18)
+#define DEVSYM__UP_TO_19(F) DEVSYM__UP_TO_18(F), F(19)
+#define DEVSYM__UP_TO_20(F) DEVSYM__UP_TO_19(F), F(20)
+#define DEVSYM__UP_TO_21(F) DEVSYM__UP_TO_20(F), F(21)
+#define DEVSYM__UP_TO_22(F) DEVSYM__UP_TO_21(F), F(22)
+#define DEVSYM__UP_TO_23(F) DEVSYM__UP_TO_22(F), F(23)
+#define DEVSYM__UP_TO_24(F) DEVSYM__UP_TO_23(F), F(24)
+#define DEVSYM__UP_TO_25(F) DEVSYM__UP_TO_24(F), F(25)
+#define DEVSYM__UP_TO_26(F) DEVSYM__UP_TO_25(F), F(26)
+#define DEVSYM__UP_TO_27(F) DEVSYM__UP_TO_26(F), F(27)
+#define DEVSYM__UP_TO_28(F) DEVSYM__UP_TO_27(F), F(28)
+#define DEVSYM__UP_TO_29(F) DEVSYM__UP_TO_28(F), F(29)
+#define DEVSYM__UP_TO_30(F) DEVSYM__UP_TO_29(F), F(30)
+#define DEVSYM__UP_TO_31(F) DEVSYM__UP_TO_30(F), F(31)
+#define DEVSYM__UP_TO_32(F) DEVSYM__UP_TO_31(F), F(32)
+#define DEVSYM__UP_TO_33(F) DEVSYM__UP_TO_32(F), F(33)
+#define DEVSYM__UP_TO_34(F) DEVSYM__UP_TO_33(F), F(34)
+#define DEVSYM__UP_TO_35(F) DEVSYM__UP_TO_34(F), F(35)
+#define DEVSYM__UP_TO_36(F) DEVSYM__UP_TO_35(F), F(36)
+#define DEVSYM__UP_TO_37(F) DEVSYM__UP_TO_36(F), F(37)
+#define DEVSYM__UP_TO_38(F) DEVSYM__UP_TO_37(F), F(38)
+#define DEVSYM__UP_TO_39(F) DEVSYM__UP_TO_38(F), F(39)
+#define DEVSYM__UP_TO_40(F) DEVSYM__UP_TO_39(F), F(40)
+#define DEVSYM__UP_TO_41(F) DEVSYM__UP_TO_40(F), F(41)
+#define DEVSYM__UP_TO_42(F) DEVSYM__UP_TO_41(F), F(42)
+#define DEVSYM__UP_TO_43(F) DEVSYM__UP_TO_42(F), F(43)
+#define DEVSYM__UP_TO_44(F) DEVSYM__UP_TO_43(F), F(44)
+#define DEVSYM__UP_TO_45(F) DEVSYM__UP_TO_44(F), F(45)
+#define DEVSYM__UP_TO_46(F) DEVSYM__UP_TO_45(F), F(46)
+#define DEVSYM__UP_TO_47(F) DEVSYM__UP_TO_46(F), F(47)
+#define DEVSYM__UP_TO_48(F) DEVSYM__UP_TO_47(F), F(48)
+#define DEVSYM__UP_TO_49(F) DEVSYM__UP_TO_48(F), F(49)
+#define DEVSYM__UP_TO_50(F) DEVSYM__UP_TO_49(F), F(50)
+#define DEVSYM__UP_TO_51(F) DEVSYM__UP_TO_50(F), F(51)
+#define DEVSYM__UP_TO_52(F) DEVSYM__UP_TO_51(F), F(52)
+#define DEVSYM__UP_TO_53(F) DEVSYM__UP_TO_52(F), F(53)
+#define DEVSYM__UP_TO_54(F) DEVSYM__UP_TO_53(F), F(54)
+#define DEVSYM__UP_TO_55(F) DEVSYM__UP_TO_54(F), F(55)
+#define DEVSYM__UP_TO_56(F) DEVSYM__UP_TO_55(F), F(56)
+#define DEVSYM__UP_TO_57(F) DEVSYM__UP_TO_56(F), F(57)
+#define DEVSYM__UP_TO_58(F) DEVSYM__UP_TO_57(F), F(58)
+#define DEVSYM__UP_TO_59(F) DEVSYM__UP_TO_58(F), F(59)
+#define DEVSYM__UP_TO_60(F) DEVSYM__UP_TO_59(F), F(60)
+#define DEVSYM__UP_TO_61(F) DEVSYM__UP_TO_60(F), F(61)
+#define DEVSYM__UP_TO_62(F) DEVSYM__UP_TO_61(F), F(62)
+#define DEVSYM__UP_TO_63(F) DEVSYM__UP_TO_62(F), F(63)
+#define DEVSYM__UP_TO_64(F) DEVSYM__UP_TO_63(F), F(64)
+
+#endif
