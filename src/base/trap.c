@@ -166,3 +166,10 @@ devsym_status devsym__run_in_trap(devsym__trap *trap, devsym_status (*run)(void 
     (void)pthread_setspecific(frame_key, outer);
     return status;
 }
+
+void devsym__leave_trapped(void) {
+    frame *running = has_key ? pthread_getspecific(frame_key) : NULL;
+    if (running) {
+        siglongjmp(running->exit, 1);
+    }
+}

@@ -33,4 +33,7 @@ static inline devsym_status devsym__run_trapped(devsym__trap *trap, devsym_statu
     return trap ? devsym__run_in_trap(trap, run, argument) : run(argument);
 }
 
+/* Stops the work that this thread runs in a trap, as a fault would, but with no signal. */
+void devsym__leave_trapped(void);
+
 #endif

@@ -2,6 +2,7 @@
 #include "base/bytes.h"
 #include "diagnostics/checks.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/futex.h>
@@ -114,6 +115,11 @@ static devsym_status check_graphs(const pointer_check *self, devsym__symbols sym
     return status;
 }
 
+/* A read through a NULL context is caught by its signal, but UBSan ends the program before that. */
+static bool can_catch_null(const devsym__engine *engine) {
+    return engine->tracing.uses_signals && !dlsym(RTLD_DEFAULT, "__ubsan_handle_type_mismatch_v1");
+}
+
 static devsym_status check_roots(pointer_check *self, devsym__symbols symbols,
                                  devsym__root *roots) {
     DEVSYM__TRY(devsym__list_readable(&self->readable));
@@ -125,11 +131,12 @@ static devsym_status check_roots(pointer_check *self, devsym__symbols symbols,
                                    .count = symbols.count,
                                    .options = &self->engine->tracing,
                                    .inspect = require_host_memory,
-                                   .inspect_argument = self};
+                                   .inspect_argument = self,
+                                   .requires_context = !can_catch_null(self->engine)};
     devsym_status status = devsym__discover(&discovery);
     if (status == DEVSYM_OK) {
         status = check_graphs(self, symbols, &discovery);
-    } else if (!self->has_found && status != DEVSYM_ERROR_NO_MEMORY) {
+    } else if (!self->has_found && !discovery.lacks_context && status != DEVSYM_ERROR_NO_MEMORY) {
         status = DEVSYM_OK;
     }
     devsym__discovery_destroy(&discovery);

@@ -134,6 +134,12 @@ static devsym_status is_in_other_root(devsym__discoverer *self, devsym__range ob
     return DEVSYM_OK;
 }
 
+devsym_status devsym__sample_visit(devsym__trace *trace, uint64_t start) {
+    bool was_set = false;
+    DEVSYM__TRY(devsym__bitmap_mark(&trace->visit_set.starts, (devsym__range){start, 1}, &was_set));
+    return was_set ? DEVSYM__LOST_BET : DEVSYM_OK;
+}
+
 /* Queues the objects unless that was done before. Sets `*same` to a block that is exactly they, if
  * one is known. */
 static inline __attribute__((always_inline)) devsym_status
@@ -150,15 +156,27 @@ queue_objects(devsym__discoverer *self, devsym__range objects, const devsym__ext
     DEVSYM__TRY(self->findings->discovery->count > 1
                     ? is_in_other_root(self, objects, &is_elsewhere)
                     : DEVSYM_OK);
+    if (is_elsewhere) {
+        return DEVSYM_OK;
+    }
     uint32_t earlier = DEVSYM__NO_EDGE;
-    /* A worker's visits are checked for repeats when they are merged. */
-    DEVSYM__TRY(is_elsewhere || self->whole
-                    ? DEVSYM_OK
-                    : devsym__find_visit(&trace->visit_set, &trace->graph, &key, &earlier));
+    if (!self->is_betting) {
+        DEVSYM__TRY(devsym__find_visit(&trace->visit_set, &trace->graph, &key, &earlier));
+        self->has_met_again |= earlier != DEVSYM__NO_EDGE || trace->visit_set.revisit_count > 0;
+        if (trace->graph.visits.count == DEVSYM__MIN_BETTING_VISITS && !self->has_met_again &&
+            self->findings->may_bet) {
+            self->is_betting = self->findings->has_bet = true;
+            trace->run_batch = devsym__is_parallel(trace->options, trace->root->type)
+                                   ? devsym__discover_in_parallel
+                                   : NULL;
+        }
+    } else if (!self->whole && trace->graph.visits.count % DEVSYM__VISITS_PER_SAMPLE == 0) {
+        DEVSYM__TRY(devsym__sample_visit(trace, objects.start));
+    }
     if (earlier != DEVSYM__NO_EDGE && !trace->graph.edges.items[earlier].has_detail) {
         *same = trace->graph.edges.items[earlier].target;
     }
-    return is_elsewhere || earlier != DEVSYM__NO_EDGE ? DEVSYM_OK : devsym__add_visit(trace, &key);
+    return earlier != DEVSYM__NO_EDGE ? DEVSYM_OK : devsym__add_visit(trace, &key);
 }
 
 /* Refuses it before anything walks its elements. */
@@ -171,13 +189,22 @@ static devsym_status refuse_size(devsym__trace *trace, const devsym__counts *cou
 }
 
 /* Device memory is mapped in whole pages of this size, so one question settles a page. */
+enum {
+    DEVICE_PAGE_BITS = 21
+};
+
+static inline uint32_t *page_slot(devsym__discoverer *self, uint64_t page) {
+    return &self->host_pages[page % (sizeof self->host_pages / sizeof *self->host_pages)];
+}
+
+static inline bool is_known_host_page(devsym__discoverer *self, uint64_t address) {
+    return *page_slot(self, address >> DEVICE_PAGE_BITS) == address >> DEVICE_PAGE_BITS;
+}
+
 static inline bool is_device_address(devsym__discoverer *self, uint64_t address) {
-    enum {
-        PAGE_BITS = 21
-    };
-    const uint32_t page = (uint32_t)(address >> PAGE_BITS);
-    uint32_t *known = &self->host_pages[page % (sizeof self->host_pages / sizeof page)];
-    if (*known == page) {
+    const uint32_t page = (uint32_t)(address >> DEVICE_PAGE_BITS);
+    uint32_t *known = page_slot(self, page);
+    if (is_known_host_page(self, address)) {
         return false;
     }
     const devsym__trace_options *options = self->trace.options;
@@ -188,7 +215,7 @@ static inline bool is_device_address(devsym__discoverer *self, uint64_t address)
 
 static devsym_status refuse_device_address(devsym__trace *trace, uint64_t pointer) {
     return DEVSYM__REFUSE(trace,
-                          "is %p, a device address, which the host cannot read; describe it with "
+                          "is a device address (%p), which the host cannot read; describe it with "
                           "DEVSYM_FOREIGN",
                           (void *)pointer);
 }
@@ -317,17 +344,69 @@ static inline devsym_status discover_statement(devsym__discoverer *self, const d
     return add_target(self, pointer, &counts, extent, true);
 }
 
-static int record(devsym__tracer *tracer, const devsym__site *site, const void *field,
-                  const devsym__extent *extent) {
-    devsym__discoverer *self = (devsym__discoverer *)tracer;
+__attribute__((noinline)) static int record_any(devsym__discoverer *self, const devsym__site *site,
+                                                const void *field, const devsym__extent *extent) {
     if (devsym__misses_context(site)) {
         /* A description may test its context for NULL, so only a read through it is an error. */
         self->findings->missed_context = site->text;
         self->trace.graph.may_need_context = true;
+        if (self->findings->discovery->requires_context) {
+            devsym__leave_trapped();
+        }
         return self->trace.options->uses_signals &&
                devsym__trap_open(&self->findings->trap) != DEVSYM_OK;
     }
     return devsym__end_edge(&self->trace, discover_statement(self, site, (uint64_t)field, extent));
+}
+
+/* The short way for what nearly all statements are: a plain array or child, in the block of the
+ * latest field, whose objects need no check for a repeat. It changes nothing until it is sure. */
+static int record(devsym__tracer *tracer, const devsym__site *site, const void *field,
+                  const devsym__extent *extent) {
+    devsym__discoverer *self = (devsym__discoverer *)tracer;
+    devsym__trace *trace = &self->trace;
+    devsym__graph *graph = &trace->graph;
+    const size_t edge = graph->edges.count;
+    const size_t number = devsym__guess_statement(trace, site, extent->options);
+    const uint64_t offset = (uint64_t)field - trace->holder.range.start;
+    if (edge >= trace->checkpoint || number == SIZE_MAX || !self->takes_short_way ||
+        trace->is_counting ||
+        !devsym__fits(offset, sizeof(void *), trace->holder.range.size_bytes)) {
+        return record_any(self, site, field, extent);
+    }
+    const devsym__statement *statement = &graph->statements.items[number];
+    uint64_t size_bytes;
+    if (!statement->is_plain || statement->kind == DEVSYM__KIND_BYTES ||
+        __builtin_mul_overflow(extent->count, statement->element_bytes, &size_bytes) ||
+        size_bytes > trace->options->max_array_bytes) {
+        return record_any(self, site, field, extent);
+    }
+    const uint64_t start = size_bytes ? devsym__load_address((uint64_t)field) : 0;
+    uint32_t target = DEVSYM__NO_BLOCK;
+    if (start) {
+        if (!is_known_host_page(self, start) ||
+            (statement->type &&
+             (!self->is_betting || self->findings->discovery->count > 1 ||
+              start == trace->root->address || tracer->context != trace->visit_set.root_context ||
+              (!self->whole && graph->visits.count % DEVSYM__VISITS_PER_SAMPLE == 0)))) {
+            return record_any(self, site, field, extent);
+        }
+        if (statement->type) {
+            __builtin_prefetch((const void *)start);
+            graph->visits.items[graph->visits.count++] =
+                (devsym__visit){(uint32_t)edge, UINT32_MAX};
+        }
+        target = self->first_block + (uint32_t)graph->blocks.count;
+        graph->blocks.items[graph->blocks.count++] =
+            devsym__make_block((devsym__range){start, size_bytes},
+                               (uint64_t)1 << statement->alignment_bits, statement->target_flags);
+    } else if (size_bytes > 0 && statement->kind != DEVSYM__KIND_CHILD) {
+        return record_any(self, site, field, extent);
+    }
+    trace->latest_statement = number;
+    graph->edges.items[edge] = (devsym__edge){offset, 0, number, trace->holder.block, 0, target};
+    graph->edges.count = edge + 1;
+    return 0;
 }
 
 static devsym_status start(devsym__trace *trace) {
@@ -338,10 +417,9 @@ static devsym_status start(devsym__trace *trace) {
         findings->strays.count--;
     }
     self->previous_holder = (devsym__holder){0};
-    trace->run_batch =
-        devsym__is_parallel(trace->options, trace->root->type) && !findings->discovery->inspect
-            ? devsym__discover_in_parallel
-            : NULL;
+    self->takes_short_way = !findings->discovery->inspect;
+    self->has_met_again = self->is_betting = false;
+    trace->run_batch = NULL;
     trace->graph.block_flags = DEVSYM__ROOT_FLAGS;
     const devsym_type *type = trace->root->type;
     return DEVSYM__PUSH(&trace->graph.blocks,
@@ -371,6 +449,7 @@ static devsym_status trace_roots(devsym__findings *findings) {
     devsym_status status = devsym__run_trapped(&findings->trap, trace_each, &self);
     devsym__trap_close(&findings->trap);
     if (status == DEVSYM__INTERRUPTED) {
+        discovery->lacks_context = true;
         status =
             devsym__refuse_no_context(&discovery->roots[self.number], findings->missed_context);
     }
@@ -383,11 +462,27 @@ static devsym_status trace_roots(devsym__findings *findings) {
     return status;
 }
 
+/* Two visits of the same objects would have overlapping blocks, so only then is this asked. */
+static devsym_status settle_bets(const devsym__discovery *discovery) {
+    bool was_set = false;
+    devsym_status status = DEVSYM_OK;
+    for (size_t i = 0; i < discovery->count && status == DEVSYM_OK && !was_set; i++) {
+        devsym__visit_set set = {0};
+        if (discovery->graphs[i]->visits.count > DEVSYM__MIN_BETTING_VISITS) {
+            status = devsym__mark_visits(&set, discovery->graphs[i], &was_set);
+        }
+        devsym__visit_set_reset(&set, NULL);
+    }
+    return status == DEVSYM_OK && was_set ? DEVSYM__LOST_BET : status;
+}
+
 static devsym_status discover(devsym__findings *findings) {
     devsym__discovery *discovery = findings->discovery;
     DEVSYM__TRY(trace_roots(findings));
-    bool needs_merge = findings->has_views || findings->strays.count > 0;
-    DEVSYM__TRY(needs_merge ? DEVSYM_OK : devsym__may_overlap(discovery, &needs_merge));
+    const bool needs_merge =
+        findings->has_views || findings->strays.count > 0 || devsym__may_overlap(discovery);
+    DEVSYM__TRY(needs_merge && findings->has_bet ? settle_bets(discovery) : DEVSYM_OK);
+    findings->has_bet = false;
     DEVSYM__TRY(needs_merge ? devsym__merge_blocks(findings) : DEVSYM_OK);
     for (size_t i = 0; i < discovery->count; i++) {
         DEVSYM__TRY(devsym__order_fields(discovery->graphs[i], discovery->options->workers));
@@ -395,22 +490,33 @@ static devsym_status discover(devsym__findings *findings) {
     return DEVSYM_OK;
 }
 
+static void destroy_graphs(devsym__discovery *discovery) {
+    for (size_t i = 0; discovery->graphs && i < discovery->count; i++) {
+        devsym__graph_destroy(discovery->graphs[i]);
+        discovery->graphs[i] = NULL;
+    }
+}
+
 devsym_status devsym__discover(devsym__discovery *discovery) {
     discovery->graphs = devsym__allocate_zeroed(discovery->count, sizeof *discovery->graphs);
     if (!discovery->graphs) {
         return DEVSYM_ERROR_NO_MEMORY;
     }
-    devsym__findings findings = {.discovery = discovery};
-    const devsym_status status = discover(&findings);
-    devsym__discard(findings.roots.items);
-    free(findings.strays.items);
-    return status;
+    for (bool may_bet = !discovery->inspect;; may_bet = false) {
+        devsym__findings findings = {.discovery = discovery, .may_bet = may_bet};
+        const devsym_status status = discover(&findings);
+        devsym__discard(findings.roots.items);
+        free(findings.strays.items);
+        /* Repeats that went unnoticed count towards the limit too. */
+        if (!findings.has_bet || (status != DEVSYM__LOST_BET && status != DEVSYM_ERROR_LIMIT)) {
+            return status;
+        }
+        destroy_graphs(discovery);
+    }
 }
 
 void devsym__discovery_destroy(devsym__discovery *discovery) {
-    for (size_t i = 0; discovery->graphs && i < discovery->count; i++) {
-        devsym__graph_destroy(discovery->graphs[i]);
-    }
+    destroy_graphs(discovery);
     devsym__discard(discovery->graphs);
     free(discovery->aliases.items);
 }

@@ -18,11 +18,14 @@ typedef struct {
     const devsym__trace_options *options;
     devsym__inspector inspect; /* may be NULL */
     void *inspect_argument;
+    bool
+        requires_context; /* a DEVSYM_CONTEXT that would give NULL fails at once; needs `inspect` */
 
     /* The result. The caller may take a graph and leave NULL. */
     devsym__graph **graphs;
     devsym__aliases aliases;  /* in order of `copy` */
     bool has_separate_copies; /* two blocks of the call overlap on the host and stay apart */
+    bool lacks_context;       /* that is why it failed */
 } devsym__discovery;
 
 /* Reads host memory only. Destroy the discovery whatever the result. */

@@ -31,6 +31,9 @@ typedef struct {
     devsym__root_ranges roots; /* empty until a trace of several symbols follows a pointer */
     DEVSYM__VECTOR(devsym__stray) strays; /* in order of graph and edge */
     bool has_views;                       /* that are not NULL */
+    /* Most large graphs are trees or lists. A trace that has long met no object twice bets that it
+     * never will, and checks only a sample. If the bet is lost, discovery starts again without. */
+    bool may_bet, has_bet;
     /* Opened once a description has got a NULL context, to catch a read through that. */
     devsym__trap trap;
     const char *_Atomic missed_context; /* the name of its type */
@@ -42,9 +45,11 @@ typedef struct devsym__discoverer {
     uint32_t number; /* of the root */
     devsym__holder previous_holder;
     bool has_views;
+    bool takes_short_way; /* unless an inspector must see each statement */
+    bool has_met_again, is_betting;
     /* Numbers of pages that are known to be no device memory, each at its number modulo the size.
      */
-    uint32_t host_pages[128];
+    uint32_t host_pages[256];
 
     /* A worker's discoverer records a chunk of the visits of `whole`. Its blocks are numbered from
      * `first_block` on, as if they were the next in that graph. Otherwise NULL and 0. */
@@ -56,11 +61,17 @@ typedef struct devsym__discoverer {
 /* A worker's result for a statement that only the calling thread may record. */
 #define DEVSYM__NOT_IN_PARALLEL DEVSYM_ERROR_CANCELLED
 
+/* A trace's result if it has lost its bet. */
+#define DEVSYM__LOST_BET DEVSYM_ERROR_CANCELLED
+
+/* Puts a visit's start in the bitmap of a trace that bets, and fails if it was there. */
+devsym_status devsym__sample_visit(devsym__trace *trace, uint64_t start);
+
 /* A trace's `run_batch`. */
 devsym_status devsym__discover_in_parallel(devsym__trace *trace, size_t *next);
 
-/* Never false if two blocks of the call overlap, and seldom true otherwise. */
-devsym_status devsym__may_overlap(const devsym__discovery *discovery, bool *may_overlap);
+/* Never false if two blocks of the call overlap, and seldom true otherwise, as without memory. */
+bool devsym__may_overlap(const devsym__discovery *discovery);
 
 /* Makes one block of ranges that overlap, and gives each view a target and each stray a holder. */
 devsym_status devsym__merge_blocks(devsym__findings *findings);

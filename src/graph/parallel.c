@@ -1,7 +1,7 @@
 /* Discovery on the workers. Each describes a chunk of the queued visits into a graph of its own,
- * and the chunks are appended in order, so the result is what one thread would have made. If a
- * chunk meets anything unusual, such as an error or an object that is reached twice, the batch is
- * dropped and the calling thread goes on alone. */
+ * and the chunks are appended in order, so the result is what one thread would have made. Workers
+ * run only for a trace that bets on meeting no object twice. If a chunk meets anything unusual,
+ * such as an error, the batch is dropped and the calling thread goes on alone. */
 #include "base/chunks.h"
 #include "graph/discoverer.h"
 
@@ -56,6 +56,7 @@ static void describe_chunk(void *argument, devsym__chunk chunk) {
     part->whole = &whole->graph;
     part->first_block = (uint32_t)whole->graph.blocks.count;
     part->has_views = false;
+    part->takes_short_way = part->is_betting = true;
     /* The calling thread repeats a chunk that fails, and words the error. */
     devsym__hold_cause(true);
     visits work = {part, self->first_visit + chunk.begin, self->first_visit + chunk.end, whole};
@@ -103,20 +104,13 @@ static void append_chunk(void *argument, devsym__chunk chunk) {
     }
 }
 
-/* Marks where the chunks' visits start. A bit that was set may mean a repeat. */
-static devsym_status mark_starts(const batch *self, size_t chunk_count, bool *was_set) {
-    devsym__trace *whole = &self->whole->trace;
-    DEVSYM__TRY(devsym__mark_visits(&whole->visit_set, &whole->graph, &(bool){false}));
-    for (size_t i = 0; i < chunk_count; i++) {
-        const devsym__discoverer *part = &self->whole->chunks[i];
-        const devsym__graph *graph = &part->trace.graph;
-        for (size_t visit = 0; visit < graph->visits.count; visit++) {
-            const devsym__edge edge = graph->edges.items[graph->visits.items[visit].edge];
-            const uint32_t block =
-                edge.has_detail ? graph->details.items[edge.target].target : edge.target;
-            const devsym__range start = {graph->blocks.items[block - part->first_block].host, 1};
-            DEVSYM__TRY(devsym__bitmap_mark(&whole->visit_set.starts, start, was_set));
-        }
+static devsym_status sample_visits(devsym__trace *trace, size_t first) {
+    const devsym__graph *graph = &trace->graph;
+    for (size_t i = devsym__align(first, DEVSYM__VISITS_PER_SAMPLE); i < graph->visits.count;
+         i += DEVSYM__VISITS_PER_SAMPLE) {
+        const devsym__field field = devsym__field_at(graph, graph->visits.items[i].edge);
+        DEVSYM__TRY(
+            devsym__sample_visit(trace, devsym__target_address(graph, &field, field.start)));
     }
     return DEVSYM_OK;
 }
@@ -162,10 +156,10 @@ static devsym_status append_chunks(batch *self, size_t visit_count) {
     devsym__for_chunks(trace->options->workers, visit_count, append_chunk, self);
     whole->blocks.count = end.blocks;
     whole->edges.count = end.edges;
-    whole->visits.count = trace->visit_set.marked_count = end.visits;
+    whole->visits.count = end.visits;
     whole->details.count = end.details;
     trace->checkpoint = 0;
-    return DEVSYM_OK;
+    return sample_visits(trace, self->positions[0].visits);
 }
 
 /* Returns whether every chunk succeeded, and all fit within the limit on statements. */
@@ -201,9 +195,7 @@ devsym_status devsym__discover_in_parallel(devsym__trace *trace, size_t *next) {
         devsym__min(trace->graph.visits.count - *next, DEVSYM__MAX_PARALLEL_VISITS);
     const size_t chunk_count = devsym__chunk_count(visit_count);
     devsym__for_chunks(trace->options->workers, visit_count, describe_chunk, &self);
-    bool is_dropped = !place_chunks(&self, chunk_count);
-    DEVSYM__TRY(is_dropped ? DEVSYM_OK : mark_starts(&self, chunk_count, &is_dropped));
-    if (is_dropped) {
+    if (!place_chunks(&self, chunk_count)) {
         for (size_t i = *next; i < *next + visit_count; i++) {
             trace->graph.visits.items[i].first_edge = UINT32_MAX;
         }

@@ -292,71 +292,80 @@ static devsym_status play_batch(player *self) {
     return DEVSYM_OK;
 }
 
-static inline player make_player(const devsym__replay *replay) {
+/* Sets each member by itself, since clearing the whole struct first shows with many symbols. */
+static inline void start_player(player *self, const devsym__replay *replay) {
     const devsym__graph *graph = replay->graph;
     const devsym__copy *copy = replay->copy;
-    return (player){.tracer = {copy ? play_copy : play_host, replay->root->context, NULL},
-                    .next = graph->edges.items,
-                    .blocks = graph->blocks.items,
-                    .statements = graph->statements.items,
-                    .base = copy ? copy->base : 0,
-                    .offsets = copy ? copy->offsets : NULL,
-                    .trap = copy ? copy->trap : NULL,
-                    .replay = replay,
-                    .graph = graph,
-                    .limit = graph->edges.items + graph->live_edge_count,
-                    .visit_end = graph->visits.count};
+    self->tracer = (devsym__tracer){copy ? play_copy : play_host, replay->root->context, NULL};
+    self->next = self->end = graph->edges.items;
+    self->has_stopped = false;
+    self->blocks = graph->blocks.items;
+    self->statements = graph->statements.items;
+    self->base = copy ? copy->base : 0;
+    self->offsets = copy ? copy->offsets : NULL;
+    self->trap = copy ? copy->trap : NULL;
+    self->missed_context = NULL;
+    self->replay = replay;
+    self->graph = graph;
+    self->limit = graph->edges.items + graph->live_edge_count;
+    self->visit = self->next_queued = 0;
+    self->visit_end = graph->visits.count;
+    self->contexts = NULL;
+    self->range = (devsym__range){0};
 }
 
-static inline devsym_status play_all(player self, uint32_t *difference) {
-    const devsym__replay *replay = self.replay;
+static inline devsym_status play_all(player *self, uint32_t *difference) {
+    const devsym__replay *replay = self->replay;
     const devsym__graph *graph = replay->graph;
     const bool is_limited = replay->enough_edges && replay->enough_edges < graph->live_edge_count;
     size_t context_count = graph->visits.count;
     if (is_limited) {
-        self.limit = graph->edges.items + replay->enough_edges;
-        self.visit_end = context_count = visits_queued_before(graph, self.limit);
+        self->limit = graph->edges.items + replay->enough_edges;
+        self->visit_end = context_count = visits_queued_before(graph, self->limit);
     }
     if (graph->passes_context) {
-        self.contexts = devsym__allocate(context_count, sizeof *self.contexts);
-        if (!self.contexts) {
+        self->contexts = devsym__allocate(context_count, sizeof *self->contexts);
+        if (!self->contexts) {
             return DEVSYM_ERROR_NO_MEMORY;
         }
     }
-    devsym_status status = devsym__run_trapped(self.trap, play_root, &self);
-    while (status == DEVSYM_OK && self.visit < self.visit_end && !self.has_stopped) {
-        status = devsym__run_trapped(self.trap, play_until_batch, &self);
-        if (status == DEVSYM_OK && self.visit < self.visit_end && !self.has_stopped) {
-            status = play_batch(&self);
+    devsym_status status = devsym__run_trapped(self->trap, play_root, self);
+    while (status == DEVSYM_OK && self->visit < self->visit_end && !self->has_stopped) {
+        status = devsym__run_trapped(self->trap, play_until_batch, self);
+        if (status == DEVSYM_OK && self->visit < self->visit_end && !self->has_stopped) {
+            status = play_batch(self);
         }
     }
-    if (self.contexts) {
-        devsym__discard((void *)self.contexts);
+    if (self->contexts) {
+        devsym__discard((void *)self->contexts);
     }
-    *difference = !self.has_stopped || (is_limited && self.next >= self.limit)
+    *difference = !self->has_stopped || (is_limited && self->next >= self->limit)
                       ? DEVSYM__NO_EDGE
-                      : (uint32_t)(self.next - graph->edges.items);
+                      : (uint32_t)(self->next - graph->edges.items);
     return status;
 }
 
-devsym_status devsym__run_replay(const devsym__replay *replay, uint32_t *difference) {
-    player self = make_player(replay);
+__attribute__((noinline)) static devsym_status play_guarded(player *self, uint32_t *difference) {
     const char *_Atomic missed_context = "";
     devsym__trap trap = {.watched = DEVSYM__NEAR_NULL};
+    DEVSYM__TRY(devsym__trap_open(&trap));
+    self->trap = &trap;
+    self->missed_context = &missed_context;
+    const devsym_status status = play_all(self, difference);
+    devsym__trap_close(&trap);
+    self->trap = NULL;
+    self->missed_context = NULL;
+    return status == DEVSYM__INTERRUPTED
+               ? devsym__refuse_no_context(self->replay->root, missed_context)
+               : status;
+}
+
+devsym_status devsym__run_replay(const devsym__replay *replay, uint32_t *difference) {
+    player self;
+    start_player(&self, replay);
     const bool guards_context = replay->graph->may_need_context && !replay->root->context &&
                                 !replay->copy && replay->options->uses_signals;
-    if (guards_context) {
-        DEVSYM__TRY(devsym__trap_open(&trap));
-        self.trap = &trap;
-        self.missed_context = &missed_context;
-    }
-    const devsym_status status = play_all(self, difference);
-    if (!guards_context) {
-        return status;
-    }
-    devsym__trap_close(&trap);
-    return status == DEVSYM__INTERRUPTED ? devsym__refuse_no_context(replay->root, missed_context)
-                                         : status;
+    return guards_context ? play_guarded(&self, difference) : play_all(&self, difference);
 }
 
 /* An object's edges follow each other, so only the first must be searched for. */
@@ -379,7 +388,8 @@ static int play_first(devsym__tracer *tracer, const devsym__site *site, const vo
 
 bool devsym__object_matches(const devsym__replay *replay, const devsym_type *type, uint64_t address,
                             devsym__range range) {
-    player self = make_player(replay);
+    player self;
+    start_player(&self, replay);
     self.tracer.visit = play_first;
     self.range = range;
     devsym__describe(type, &self.tracer, address);

@@ -204,7 +204,7 @@ devsym_status devsym__trace_run(devsym__trace *trace, const devsym__root *root) 
         const devsym_status status = devsym__run_trapped(trace->trap, run_queue, trace);
         if (!trace->is_counting || status == DEVSYM_ERROR_LIMIT || status == DEVSYM__INTERRUPTED) {
             trace->graph.live_edge_count = (uint32_t)trace->graph.edges.count;
-            return devsym__blame(status, root->name);
+            return status == DEVSYM_ERROR_CANCELLED ? status : devsym__blame(status, root->name);
         }
         /* The long visit has ended, so it can be recorded in full. */
         trace->proven_visit_count = trace->visit_number + 1;

@@ -89,6 +89,20 @@ static inline bool devsym__is_statement(const devsym__statement *statement,
            statement->inherited == inherited;
 }
 
+/* Mostly a statement repeats, follows the latest one, or comes before it. Else SIZE_MAX. */
+static inline size_t devsym__guess_statement(const devsym__trace *trace, const devsym__site *site,
+                                             uint64_t options) {
+    const devsym__statement *statements = trace->graph.statements.items;
+    const size_t count = trace->graph.statements.count, latest = trace->latest_statement;
+    const size_t guess = latest < count && statements[latest].site == site           ? latest
+                         : latest + 1 < count && statements[latest + 1].site == site ? latest + 1
+                                                                                     : latest - 1;
+    return guess < count &&
+                   devsym__is_statement(&statements[guess], site, options, trace->direction)
+               ? guess
+               : SIZE_MAX;
+}
+
 /* Adds an edge with no holder and no target. There is then room for a block, a visit and a detail.
  */
 static inline devsym_status devsym__begin_edge(devsym__trace *trace, const devsym__site *site,
@@ -97,17 +111,9 @@ static inline devsym_status devsym__begin_edge(devsym__trace *trace, const devsy
     if (graph->edges.count >= trace->checkpoint) {
         DEVSYM__TRY(devsym__pass_checkpoint(trace, site));
     }
-    /* Mostly a statement repeats, follows the latest one, or comes before it. */
-    const devsym__statement *statements = graph->statements.items;
-    const size_t count = graph->statements.count, latest = trace->latest_statement;
-    if (latest < count &&
-        devsym__is_statement(&statements[latest], site, extent->options, trace->direction)) {
-    } else if (latest + 1 < count && devsym__is_statement(&statements[latest + 1], site,
-                                                          extent->options, trace->direction)) {
-        trace->latest_statement++;
-    } else if (latest - 1 < count && devsym__is_statement(&statements[latest - 1], site,
-                                                          extent->options, trace->direction)) {
-        trace->latest_statement--;
+    const size_t guess = devsym__guess_statement(trace, site, extent->options);
+    if (guess != SIZE_MAX) {
+        trace->latest_statement = guess;
     } else {
         DEVSYM__TRY(devsym__intern_statement(trace, site, extent->options, trace->direction));
     }

@@ -254,6 +254,29 @@ TEST(a_device_pointer_given_as_host_memory_is_found_before_it_is_followed) {
     FAILS(devsym_upload(registry, "root"), DEVSYM_ERROR_ARGUMENT, "is a device address");
 }
 
+typedef struct {
+    check_part *parts;
+} check_row;
+
+DEVSYM_TYPE(check_row, row) {
+    DEVSYM_ARRAY(row->parts, DEVSYM_CONTEXT(check_list)->count);
+}
+
+TEST(a_missing_context_is_found_with_signals_and_without) {
+    check_row row = {NEW(check_part, 1)};
+    devsym_options options = DEVSYM_OPTIONS_INIT;
+    for (int i = 0; i < 2; i++, options.flags = DEVSYM_FLAG_NO_SIGNALS) {
+        REQUIRE(setenv("DEVSYM_CHECK", "1", 1) == 0);
+        reopen_registry(&options);
+        REQUIRE(unsetenv("DEVSYM_CHECK") == 0);
+        OK(devsym_register_object(registry, "row", DEVSYM_TYPE_OF(check_row), &row));
+        FAILS(devsym_upload_all(registry), DEVSYM_ERROR_DESCRIPTION,
+              "\"row\": a description reads DEVSYM_CONTEXT(check_list), and has none");
+        OK(devsym_set_context(registry, "row", NEW(check_list, 1)));
+        OK(devsym_upload_all(registry));
+    }
+}
+
 TEST(ordinary_errors_keep_their_status) {
     register_list()->count = -1;
     FAILS(devsym_upload(registry, "list"), DEVSYM_ERROR_DESCRIPTION, "items has a negative count");
