@@ -3,6 +3,7 @@
 #include "base/chunks.h"
 #include "graph/discoverer.h"
 
+#include <dlfcn.h>
 #include <inttypes.h>
 
 /* What malloc gives, and so all that the unknown contents of DEVSYM_BYTES can rely on. */
@@ -276,6 +277,30 @@ add_target(devsym__discoverer *self, uint64_t pointer, const devsym__counts *cou
     return devsym__add_detail(trace, block, overlap_bytes - counts->lead_bytes, counts);
 }
 
+static devsym_status add_fixed_word(devsym__discoverer *self, uint64_t field,
+                                    const devsym__extent *extent) {
+    devsym__trace *trace = &self->trace;
+    const uint64_t host = devsym__load_word(devsym__latest_statement(trace), field);
+    uint64_t device = host;
+    if ((extent->options & DEVSYM__OPTION_CODE) && host) {
+        if (self->whole) {
+            return DEVSYM__NOT_IN_PARALLEL;
+        }
+        const devsym_status status = trace->options->translate_code(
+            trace->options->code, extent->context ? extent->context : (const void *)host,
+            (size_t)extent->first, &device);
+        if (status == DEVSYM_ERROR_NOT_FOUND) {
+            Dl_info found;
+            const bool is_named = dladdr((void *)host, &found) && (uint64_t)found.dli_saddr == host;
+            return DEVSYM__REFUSE(trace,
+                                  "points to %s (%p), which is not registered; add DEVSYM_CALLBACK for it",
+                                  is_named ? found.dli_sname : "a function", (void *)host);
+        }
+        DEVSYM__TRY(status);
+    }
+    return devsym__add_detail(trace, DEVSYM__NO_BLOCK, device, &(devsym__counts){.first = (int64_t)host});
+}
+
 /* Reads the pointer only where the statement makes it meaningful: it may be uninitialised. */
 static devsym_status discover_any(devsym__discoverer *self, uint64_t field,
                                   const devsym__extent *extent, devsym__counts counts) {
@@ -290,7 +315,7 @@ static devsym_status discover_any(devsym__discoverer *self, uint64_t field,
         return devsym__describe_member(trace, field, extent);
     }
     if (kind == DEVSYM__KIND_FOREIGN || kind == DEVSYM__KIND_HOST_ONLY) {
-        return DEVSYM_OK;
+        return devsym__is_fixed_word(statement) ? add_fixed_word(self, field, extent) : DEVSYM_OK;
     }
     const bool is_sized_by_value = kind == DEVSYM__KIND_STRING || kind == DEVSYM__KIND_VIEW;
     if (counts.room_bytes == 0 && !is_sized_by_value) {

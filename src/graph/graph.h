@@ -11,6 +11,7 @@
 #ifndef DEVSYM_GRAPH_GRAPH_H
 #define DEVSYM_GRAPH_GRAPH_H
 
+#include "base/bytes.h"
 #include "base/ranges.h"
 #include "base/workers.h"
 
@@ -154,6 +155,10 @@ typedef struct {
     bool uses_signals;        /* a trap may be opened */
     /* Whether the host cannot read an address because it is the device's. May be NULL. */
     bool (*is_device_address)(uint64_t address);
+    /* Replaces a host's code address with the device's, which is a word of the registered code with
+     * this key. If there is none, gives DEVSYM_ERROR_NOT_FOUND and no cause. Not for workers. */
+    devsym_status (*translate_code)(void *code, const void *key, size_t word, uint64_t *address);
+    void *code;
 } devsym__trace_options;
 
 /* Moves the tables of `built` into a new graph, and leaves it empty for reuse. */
@@ -231,6 +236,23 @@ static inline bool devsym__is_scratch(const devsym__statement *statement) {
     return statement->options & DEVSYM__OPTION_SCRATCH;
 }
 
+/* Whether the host's allocator or compiler decides the field, as in a C++ container. A download
+ * never changes it on the host, and is refused if a kernel changed it on the device. */
+static inline bool devsym__is_fixed(const devsym__statement *statement) {
+    return statement->options & DEVSYM__OPTION_FIXED;
+}
+
+/* Whether two more pointers follow the field, which lead just past its elements. */
+static inline bool devsym__has_ends(const devsym__statement *statement) {
+    return statement->options & DEVSYM__OPTION_ENDS;
+}
+
+/* A size, a flag or a code address. Its detail has the device's value as `pointer`, and the host's
+ * as `first`. One of a single byte is the same on both sides. */
+static inline bool devsym__is_fixed_word(const devsym__statement *statement) {
+    return statement->kind == DEVSYM__KIND_HOST_ONLY && devsym__is_fixed(statement);
+}
+
 /* DEVSYM__OPTION_INPUT, DEVSYM__OPTION_OUTPUT or 0. */
 static inline uint8_t devsym__direction_of(const devsym__statement *statement) {
     const uint8_t own = statement->options & (DEVSYM__OPTION_INPUT | DEVSYM__OPTION_OUTPUT);
@@ -244,7 +266,7 @@ static inline bool devsym__is_input_member(const devsym__statement *statement) {
 
 /* The size of a field that does not travel as bytes, else 0. */
 static inline uint64_t devsym__opaque_bytes(const devsym__statement *statement) {
-    return devsym__is_relocated(statement)             ? sizeof(void *)
+    return devsym__is_relocated(statement) ? (devsym__has_ends(statement) ? 3 : 1) * sizeof(void *)
            : statement->kind == DEVSYM__KIND_HOST_ONLY ? statement->element_bytes
                                                        : 0;
 }
@@ -316,6 +338,23 @@ devsym__field_at(const devsym__graph *graph, size_t edge_index) {
         field.used_bytes = field.room_bytes = graph->blocks.items[edge.target].size_bytes;
     }
     return field;
+}
+
+/* The value of a live fixed word on the host. */
+static inline uint64_t devsym__host_word(const devsym__graph *graph, size_t edge) {
+    return (uint64_t)graph->details.items[graph->edges.items[edge].target].first;
+}
+
+static inline uint64_t devsym__load_word(const devsym__statement *statement, uint64_t address) {
+    return statement->element_bytes == 1 ? *(const uint8_t *)address : devsym__load_address(address);
+}
+
+static inline void devsym__store_word(const devsym__statement *statement, uint64_t address, uint64_t value) {
+    if (statement->element_bytes == 1) {
+        *(uint8_t *)address = (uint8_t)value;
+    } else {
+        devsym__store_address(address, value);
+    }
 }
 
 static inline bool devsym__has_target(const devsym__field *field) {

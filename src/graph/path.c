@@ -56,8 +56,10 @@ int devsym__path_step(char *text, size_t text_bytes, const devsym__graph *graph,
     const devsym__field field = devsym__field_at(graph, edge);
     const char *name = devsym__field_name(field.statement->site);
     const uint8_t kind = outer.statement->kind;
-    if (kind == DEVSYM__KIND_MEMBER || kind == DEVSYM__KIND_CHILD) {
-        return snprintf(text, text_bytes, "%s%s", kind == DEVSYM__KIND_CHILD ? "->" : ".", name);
+    /* A pointer to a base class describes the bytes of one object. */
+    const bool is_child = kind == DEVSYM__KIND_CHILD || (outer.statement->type && outer.statement->type->size_bytes > outer.statement->element_bytes);
+    if (kind == DEVSYM__KIND_MEMBER || is_child) {
+        return snprintf(text, text_bytes, "%s%s", !*name ? "" : is_child ? "->" : ".", name);
     }
     const int64_t element_bytes = (int64_t)outer.statement->element_bytes;
     const int64_t offset = (int64_t)(devsym__field_address(graph, &field) -
@@ -66,7 +68,7 @@ int devsym__path_step(char *text, size_t text_bytes, const devsym__graph *graph,
     const int64_t element = offset / element_bytes - (offset % element_bytes < 0);
     /* In `t->row[i]`, described by the array's owner, the subscript is the one just worked out. */
     const char *subscript_end = outer.statement->type ? NULL : strrchr(name, ']');
-    return snprintf(text, text_bytes, "[%" PRId64 "]%s%s", element, subscript_end ? "" : ".",
+    return snprintf(text, text_bytes, "[%" PRId64 "]%s%s", element, subscript_end || !*name ? "" : ".",
                     subscript_end ? subscript_end + 1 : name);
 }
 
@@ -93,5 +95,5 @@ void devsym__set_edge_cause(const devsym__graph *graph, uint32_t edge, const cha
     va_start(arguments, format);
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    devsym__set_cause("%s %s", path, text);
+    devsym__set_cause("%s %s", *path ? path : "it", text);
 }

@@ -14,6 +14,8 @@ typedef struct {
     devsym__tracer tracer;          /* first, so that a statement's tracer is the player */
     const devsym__edge *next, *end; /* `end` is where the current visit's edges stop */
     bool has_stopped;
+    /* A description that fails is a difference. Only the calling thread can give the cause too. */
+    bool may_fail, has_failed;
     const devsym__block *blocks;
     const devsym__statement *statements;
     uint64_t base;
@@ -94,6 +96,8 @@ __attribute__((noinline)) static int play_in_full(player *self, uint64_t address
     const uint64_t pointer = devsym__has_target(&field) ? self->blocks[field.target].host : 0;
     if ((!self->offsets && devsym__has_value(&field) &&
          devsym__load_address(address) != pointer + field.pointer) ||
+        (devsym__is_fixed_word(field.statement) &&
+         devsym__load_word(field.statement, address) != devsym__host_word(graph, index)) ||
         !counts_match(self, edge, &field, address, extent) ||
         (self->replay->checks_alignment && !is_aligned(self, &field, extent))) {
         return self->has_stopped = true;
@@ -112,6 +116,11 @@ __attribute__((noinline)) static int play_in_full(player *self, uint64_t address
 }
 
 static int stop_at(player *self, const devsym__site *site) {
+    if (site->kind == DEVSYM__KIND_FAILURE && !(site->flags & DEVSYM__SITE_AT_LATEST) &&
+        !self->has_stopped && self->may_fail) {
+        self->has_failed = true;
+        devsym__set_cause("%s", site->text);
+    }
     if (!devsym__misses_context(site)) {
         self->has_stopped = true;
     } else if (self->missed_context) {
@@ -266,6 +275,7 @@ typedef struct {
 static void play_chunk(void *argument, devsym__chunk chunk) {
     batch *self = argument;
     player part = *self->whole;
+    part.may_fail = false;
     part.visit_end = part.visit + chunk.end;
     part.visit += chunk.begin;
     part.next = first_edge_of(part.graph, part.visit);
@@ -298,7 +308,7 @@ static inline void start_player(player *self, const devsym__replay *replay) {
     const devsym__copy *copy = replay->copy;
     self->tracer = (devsym__tracer){copy ? play_copy : play_host, replay->root->context, NULL};
     self->next = self->end = graph->edges.items;
-    self->has_stopped = false;
+    self->has_stopped = self->may_fail = self->has_failed = false;
     self->blocks = graph->blocks.items;
     self->statements = graph->statements.items;
     self->base = copy ? copy->base : 0;
@@ -329,6 +339,7 @@ static inline devsym_status play_all(player *self, uint32_t *difference) {
             return DEVSYM_ERROR_NO_MEMORY;
         }
     }
+    self->may_fail = true;
     devsym_status status = devsym__run_trapped(self->trap, play_root, self);
     while (status == DEVSYM_OK && self->visit < self->visit_end && !self->has_stopped) {
         status = devsym__run_trapped(self->trap, play_until_batch, self);
@@ -342,7 +353,7 @@ static inline devsym_status play_all(player *self, uint32_t *difference) {
     *difference = !self->has_stopped || (is_limited && self->next >= self->limit)
                       ? DEVSYM__NO_EDGE
                       : (uint32_t)(self->next - graph->edges.items);
-    return status;
+    return self->has_failed ? devsym__blame(DEVSYM_ERROR_DESCRIPTION, replay->root->name) : status;
 }
 
 __attribute__((noinline)) static devsym_status play_guarded(player *self, uint32_t *difference) {

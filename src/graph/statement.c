@@ -32,6 +32,8 @@ static uint64_t allowed_options(const devsym__statement *statement) {
                 ? DEVSYM__OPTION_SCRATCH | DEVSYM__OPTION_FIRST | DEVSYM__OPTION_CAPACITY
                 : 0) |
            (statement->kind == DEVSYM__KIND_CHILD ? DEVSYM__OPTION_SCRATCH : 0) |
+           (statement->kind == DEVSYM__KIND_ARRAY ? DEVSYM__OPTION_ENDS : 0) |
+           (statement->kind == DEVSYM__KIND_HOST_ONLY ? DEVSYM__OPTION_CODE : 0) | DEVSYM__OPTION_FIXED |
            (statement->kind == DEVSYM__KIND_FLEXIBLE ? DEVSYM__OPTION_CAPACITY : 0);
 }
 
@@ -65,8 +67,9 @@ static devsym__statement make_statement(const devsym__site *site, uint64_t optio
                                    .inherited = inherited,
                                    .alignment_bits = (uint8_t)__builtin_ctzll(site->alignment)};
     statement.target_flags = target_flags_of(&statement);
+    const uint64_t role = options & ~(uint64_t)(DEVSYM__OPTION_FIXED | DEVSYM__OPTION_ENDS);
     statement.is_plain =
-        (options == 0 || options == DEVSYM__OPTION_INPUT || options == DEVSYM__OPTION_OUTPUT) &&
+        (role == 0 || role == DEVSYM__OPTION_INPUT || role == DEVSYM__OPTION_OUTPUT) &&
         site->kind <= DEVSYM__KIND_CHILD && site->element_bytes > 0 &&
         site->alignment <= DEVSYM__MAX_ALIGNMENT;
     return statement;
@@ -129,6 +132,11 @@ devsym_status devsym__intern_statement(devsym__trace *trace, const devsym__site 
     if (entry) {
         trace->latest_statement = entry->index;
         return DEVSYM_OK;
+    }
+    if (site->kind == DEVSYM__KIND_FAILURE) {
+        return (site->flags & DEVSYM__SITE_AT_LATEST) && graph->edges.count > 0
+                   ? DEVSYM__FAIL_AT_LATEST(trace, DEVSYM_ERROR_DESCRIPTION, "%s", site->text)
+                   : DEVSYM__FAIL(DEVSYM_ERROR_DESCRIPTION, "%s", site->text);
     }
     if (site->kind > DEVSYM__KIND_HOST_ONLY) {
         return DEVSYM__FAIL(DEVSYM_ERROR_DESCRIPTION,

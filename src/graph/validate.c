@@ -508,6 +508,52 @@ static devsym_status validate_flexible(devsym__validator *self, devsym__counts c
     return set_target(self, &found, &counts, extent);
 }
 
+/* The live edge that the latest statement had for the same field, or DEVSYM__NO_EDGE. */
+static uint32_t find_same_edge(const devsym__validator *self) {
+    const devsym__graph *graph = self->recorded;
+    const devsym__edge *latest = devsym__latest_edge(&self->trace);
+    for (size_t at = devsym__seek_field(graph, self->cursor, latest->holder, latest->offset);
+         at < graph->edges.count; at++) {
+        const uint32_t edge = devsym__edge_by_field(graph, at);
+        const devsym__field field = devsym__field_at(graph, edge);
+        if (field.holder != latest->holder || field.offset != latest->offset) {
+            break;
+        }
+        if (edge < graph->live_edge_count &&
+            field.statement->site == devsym__latest_statement(&self->trace)->site) {
+            return edge;
+        }
+    }
+    return DEVSYM__NO_EDGE;
+}
+
+/* A fixed field must be as recorded. A mirror has seen to the recorded pointers already. */
+__attribute__((noinline)) static devsym_status
+validate_fixed(devsym__validator *self, uint64_t address, const devsym__extent *extent) {
+    devsym__trace *trace = &self->trace;
+    const devsym__statement *statement = devsym__latest_statement(trace);
+    if (is_snapshot(self)) {
+        return DEVSYM__FAIL_AT_LATEST(trace, DEVSYM_ERROR_TYPE, DEVSYM__NOT_IN_SNAPSHOTS);
+    }
+    const uint32_t edge = find_same_edge(self);
+    if (edge != DEVSYM__NO_EDGE) {
+        const devsym__field field = devsym__field_at(self->recorded, edge);
+        if (devsym__is_fixed_word(statement)) {
+            const uint64_t host = devsym__host_word(self->recorded, edge);
+            if (devsym__load_word(statement, address) == host) {
+                return devsym__add_detail(trace, DEVSYM__NO_BLOCK, field.pointer,
+                                          &(devsym__counts){.first = (int64_t)host});
+            }
+        } else if (!devsym__is_counted(statement) ||
+                   (uint64_t)extent->count == field.used_bytes / statement->element_bytes) {
+            return DEVSYM_OK;
+        }
+    }
+    return DEVSYM__REFUSE(trace, "%s",
+                          is_on_host(self) ? "changed on the host since the last transfer; upload again"
+                                           : DEVSYM__FIXED_CHANGED);
+}
+
 static inline devsym_status validate_statement(devsym__validator *self, const devsym__site *site,
                                                uint64_t address, const devsym__extent *extent) {
     devsym__trace *trace = &self->trace;
@@ -516,6 +562,7 @@ static inline devsym_status validate_statement(devsym__validator *self, const de
     const devsym__range field = devsym__field_range(statement, address);
     DEVSYM__TRY(devsym__holds(&trace->holder, field) ? DEVSYM_OK : find_holder(self, field));
     devsym__set_holder(trace, address);
+    DEVSYM__TRY(devsym__is_fixed(statement) ? validate_fixed(self, address, extent) : DEVSYM_OK);
     devsym__counts counts;
     DEVSYM__TRY(devsym__read_counts(trace, extent, &counts));
     switch (statement->kind) {

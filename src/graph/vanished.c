@@ -136,6 +136,11 @@ static devsym_status judge(sweeper *self, uint32_t edge, devsym__field field) {
     bool is_among_many = true;
     DEVSYM__TRY(edge < self->space->graph->live_edge_count ? is_element(self, edge, &is_among_many)
                                                            : DEVSYM_OK);
+    if (devsym__is_fixed(field.statement)) {
+        return is_among_many ? add_hidden(self, &field)
+                             : DEVSYM__FAIL_AT(subject->root.name, self->space->graph, edge,
+                                               DEVSYM_ERROR_DEVICE_DATA, DEVSYM__FIXED_CHANGED);
+    }
     if (!value) {
         /* The host's pointer of an empty array is the host's to keep. */
         const bool keeps_host_value =

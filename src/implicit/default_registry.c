@@ -160,34 +160,37 @@ static devsym_status list_copy(const copy *wanted) {
     return entry ? DEVSYM_OK : DEVSYM_ERROR_NO_MEMORY;
 }
 
-static devsym_status upload_copy(devsym__symbol *symbol, copy *made) {
+static devsym_status upload_copy(devsym__symbol *symbol, copy *made, devsym__timing timing) {
     const devsym__symbols symbols = {&symbol, 1};
-    DEVSYM__TRY(devsym__check_before(made->registry, symbols, true, false));
-    DEVSYM__TRY(devsym__upload(&made->registry->engine, symbols, (devsym__timing){false, NULL}));
+    DEVSYM__TRY(devsym__check_before(made->registry, symbols, true, timing.is_async));
+    DEVSYM__TRY(devsym__upload(&made->registry->engine, symbols, timing));
     symbol->has_fixed_address = true;
     made->device = (const void *)symbol->root->place.device;
     return list_copy(made);
 }
 
-static devsym_status make_copy(copy *made, const devsym_type *type, void *host, bool is_const) {
+static devsym_status make_copy(copy *made, const devsym_type *type, void *host, bool is_const, devsym__timing timing) {
     devsym_registry *registry = made->registry;
     const char *name = made->name.text;
     DEVSYM__TRY(devsym__check_newcomer(registry, name, type, host));
-    DEVSYM__TRY(devsym__refuse_capture(&registry->engine.transport, NULL));
+    DEVSYM__TRY(devsym__refuse_capture(&registry->engine.transport, timing.stream));
     DEVSYM__TRY(devsym__add_symbol_at(registry, name, type, host, NULL, 0));
     devsym__symbol *symbol = devsym__look_up(registry, name);
     symbol->is_input = is_const;
-    const devsym_status status = upload_copy(symbol, made);
+    const devsym_status status = upload_copy(symbol, made, timing);
     if (status != DEVSYM_OK) {
-        /* No kernel knows the address, and a blocking upload leaves no work queued. */
+        /* No kernel knows the address, but the upload itself may still be queued. */
+        if (timing.is_async && symbol->mapping.id) {
+            (void)devsym__finish_earlier_work(&registry->engine, (devsym__symbols){&symbol, 1});
+        }
         devsym__remove_name(registry, symbol);
         devsym__let_go(&registry->engine, symbol);
     }
     return status;
 }
 
-devsym_status devsym__to_device(devsym_backend backend, const devsym_type *type, const void *host,
-                                int is_const, void **device) {
+static devsym_status to_device(devsym_backend backend, const devsym_type *type, const void *host,
+                                int is_const, void **device, devsym__timing timing) {
     copy made = {0};
     devsym_status status = !type     ? DEVSYM__REQUIRE(type)
                            : !device ? DEVSYM__REQUIRE(device)
@@ -201,13 +204,32 @@ devsym_status devsym__to_device(devsym_backend backend, const devsym_type *type,
     status = devsym__begin(&call, made.registry);
     devsym__announce(&call, "to_device", made.name.text);
     if (status == DEVSYM_OK) {
-        status = make_copy(&made, type, (void *)host, is_const);
+        status = make_copy(&made, type, (void *)host, is_const, timing);
     }
     if (status == DEVSYM_OK) {
         /* The caller's variable is a pointer of another type. */
         memcpy(device, &made.device, sizeof made.device);
     }
     return devsym__end(&call, status, "to_device", made.name.text);
+}
+
+devsym_status devsym__to_device(devsym_backend backend, const devsym_type *type, const void *host,
+                                int is_const, void **device) {
+    return to_device(backend, type, host, is_const, device, (devsym__timing){false, NULL});
+}
+
+devsym_status devsym__to_device_async(devsym_backend backend, const devsym_type *type, const void *host,
+                                int is_const, void **device, devsym_stream stream) {
+    return to_device(backend, type, host, is_const, device, (devsym__timing){true, stream});
+}
+
+static bool find_copy(const void *device, copy *found) {
+    copy *entry = NULL;
+    take_lock();
+    HASH_FIND_PTR(copies, &device, entry);
+    *found = entry ? *entry : (copy){0};
+    drop_lock();
+    return entry != NULL;
 }
 
 static devsym_status refuse_address(const void *device, const char *verb) {
@@ -223,14 +245,11 @@ static devsym_status refuse_address(const void *device, const char *verb) {
  * free the copy, and its address may come to stand for a new one. */
 static devsym_status call_on(const void *device, const char *verb,
                              devsym_status (*call)(devsym_registry *, const char *)) {
-    copy *entry = NULL;
-    take_lock();
-    HASH_FIND_PTR(copies, &device, entry);
-    const copy found = entry ? *entry : (copy){0};
-    drop_lock();
+    copy found;
     const devsym_status status =
-        entry ? call(found.registry, found.name.text) : DEVSYM_ERROR_NOT_FOUND;
+        find_copy(device, &found) ? call(found.registry, found.name.text) : DEVSYM_ERROR_NOT_FOUND;
     if (status == DEVSYM_ERROR_NOT_FOUND || (status == DEVSYM_OK && call == devsym_release)) {
+        copy *entry = NULL;
         take_lock();
         HASH_FIND_PTR(copies, &device, entry);
         if (entry && strcmp(entry->name.text, found.name.text) == 0) {
@@ -247,6 +266,17 @@ devsym_status devsym_to_host(const void *device) {
 
 devsym_status devsym_update(const void *device) {
     return call_on(device, "update", devsym_upload);
+}
+
+devsym_status devsym__call_async(const void *device, int call, devsym_stream stream) {
+    copy found;
+    if (!find_copy(device, &found)) {
+        return refuse_address(device, call == DEVSYM__UPLOAD ? "upload" : call == DEVSYM__DOWNLOAD ? "download" : "wait");
+    }
+    const char *const name = found.name.text;
+    return call == DEVSYM__UPLOAD ? devsym_upload_async(found.registry, &name, 1, stream)
+         : call == DEVSYM__DOWNLOAD ? devsym_download_async(found.registry, &name, 1, stream)
+         : devsym_wait(found.registry, stream);
 }
 
 devsym_status devsym_free(const void *device) {

@@ -59,6 +59,10 @@ static devsym_status add_targets(saver *self, uint32_t symbol) {
     const devsym__graph *graph = devsym__graph_read(&self->reading, symbol);
     for (uint32_t i = 0; i < graph->live_edge_count; i++) {
         const devsym__field field = devsym__field_at(graph, i);
+        if (devsym__is_fixed(field.statement)) {
+            return DEVSYM__FAIL_AT(self->reading.symbols.items[symbol]->name, graph, i,
+                                   DEVSYM_ERROR_TYPE, DEVSYM__NOT_IN_SNAPSHOTS);
+        }
         if (!is_saved(&field)) {
             continue;
         }

@@ -65,6 +65,18 @@ static uint64_t address_of(const devsym__reading *reading, size_t number, uint32
     return devsym__address_in(&reading->plan->layout.spaces[id.graph], id.block);
 }
 
+/* Whether the graph itself has a pointer or a fixed word at this place. */
+static bool is_described(const devsym__graph *graph, uint32_t block, uint64_t offset) {
+    const size_t first = devsym__seek_field(graph, 0, block, offset);
+    for (size_t at = devsym__seek_field(graph, first, block, offset + 1); at-- > first;) {
+        const devsym__statement *statement = devsym__field_at(graph, devsym__edge_by_field(graph, at)).statement;
+        if (devsym__is_relocated(statement) || devsym__is_fixed_word(statement)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Leaves no device address in a field that is, or was, described. */
 static void scrub(const devsym__reading *reading, size_t number) {
     const devsym__graph *graph = devsym__graph_read(reading, number);
@@ -73,6 +85,7 @@ static void scrub(const devsym__reading *reading, size_t number) {
         const devsym__field field = devsym__field_at(graph, i);
         const uint64_t address = address_of(reading, number, field.holder) + field.offset;
         const bool is_kept =
+            devsym__is_fixed(field.statement) ? i < graph->live_edge_count || field.is_duplicate :
             devsym__is_relocated(field.statement) &&
             (field.is_duplicate || (devsym__has_value(&field) && i < graph->live_edge_count) ||
              (!devsym__is_scratch(field.statement) &&
@@ -86,10 +99,8 @@ static void scrub(const devsym__reading *reading, size_t number) {
              record && devsym__is_in_image(mapping->graph, i) && j < record->opaque.count; j++) {
             const devsym__opaque_field field = record->opaque.items[j];
             const uint64_t address = address_of(reading, number, i) + field.offset;
-            const size_t position = devsym__seek_field(graph, 0, i, field.offset);
-            const bool is_own = position < devsym__seek_field(graph, position, i, field.offset + 1);
-            if (!field.is_pointer ||
-                !(is_own || is_in_copy(reading, devsym__load_address(address)))) {
+            if (!is_described(graph, i, field.offset) &&
+                !(field.is_pointer && is_in_copy(reading, devsym__load_address(address)))) {
                 memset((void *)address, 0, field.size_bytes);
             }
         }

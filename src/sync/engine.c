@@ -20,7 +20,9 @@ devsym_status devsym__engine_start(devsym__engine *engine, const devsym_options 
         devsym__min(engine->device.backend->total_bytes(), DEVSYM__MAX_BLOCK_BYTES),
         options->flags & DEVSYM_FLAG_PARALLEL_DESCRIPTIONS,
         !(options->flags & DEVSYM_FLAG_NO_SIGNALS),
-        engine->device.backend->id == DEVSYM_BACKEND_CUDA ? is_cuda_address : NULL};
+        engine->device.backend->id == DEVSYM_BACKEND_CUDA ? is_cuda_address : NULL,
+        devsym__translate_code, &engine->code};
+    engine->code.device = &engine->device;
     return engine->workers ? devsym__transport_start(&engine->transport, options)
                            : DEVSYM_ERROR_NO_MEMORY;
 }
@@ -33,6 +35,7 @@ void devsym__engine_stop(devsym__engine *engine) {
     if (engine->transport.device) {
         devsym__transport_stop(&engine->transport);
     }
+    devsym__code_cache_destroy(&engine->code);
     devsym__workers_destroy(engine->workers);
     engine->workers = engine->pool.workers = NULL;
     devsym__slabs_shrink(&engine->pool.slabs, 0);

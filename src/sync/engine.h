@@ -2,6 +2,7 @@
 #ifndef DEVSYM_SYNC_ENGINE_H
 #define DEVSYM_SYNC_ENGINE_H
 
+#include "sync/code.h"
 #include "sync/symbol.h"
 #include "transport/pending.h"
 
@@ -13,6 +14,7 @@ typedef struct {
     devsym__transport transport;
     devsym__workers *workers;
     devsym__trace_options tracing;
+    devsym__code_cache code;
     uint64_t last_upload_bytes;
     /* DEVSYM_CHECK's look at a download that is about to be written. May be NULL. */
     devsym_status (*inspect_download)(struct devsym__reading *);

@@ -55,14 +55,21 @@ static void send_run(const devsym__run *run, const devsym__task *task) {
         const bool has_fields = block.flags & DEVSYM__BLOCK_HOLDS_FIELDS;
         devsym__copy_entry(task, (devsym__entry){offset, block.host, block.size_bytes}, has_fields);
         for (devsym__field field; has_fields && next_field(&self, task->end - offset, &field);) {
-            if (!devsym__is_relocated(field.statement)) {
-                devsym__patch_zeros(task, (devsym__range){offset + field.offset,
-                                                          devsym__opaque_bytes(field.statement)});
-            } else if (!field.is_duplicate) {
-                devsym__patch_pointer(task, offset + field.offset,
-                                      devsym__has_target(&field)
-                                          ? self.places[field.target].device + field.pointer
-                                          : 0);
+            const uint64_t at = offset + field.offset;
+            if (devsym__is_relocated(field.statement)) {
+                if (field.is_duplicate) {
+                    continue;
+                }
+                const uint64_t device = devsym__has_target(&field) ? self.places[field.target].device + field.pointer : 0;
+                devsym__patch_pointer(task, at, device);
+                if (devsym__has_ends(field.statement)) {
+                    devsym__patch_pointer(task, at + sizeof(void *), device + field.used_bytes);
+                    devsym__patch_pointer(task, at + 2 * sizeof(void *), device + field.used_bytes);
+                }
+            } else if (!devsym__is_fixed_word(field.statement)) {
+                devsym__patch_zeros(task, (devsym__range){at, devsym__opaque_bytes(field.statement)});
+            } else if (field.statement->options & DEVSYM__OPTION_CODE) {
+                devsym__patch_pointer(task, at, field.pointer);
             }
         }
     }

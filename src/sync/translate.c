@@ -1,6 +1,7 @@
 /* Turns the device addresses in a host mirror into addresses in the mirror. */
 #include "base/bytes.h"
 #include "base/chunks.h"
+#include "graph/path.h"
 #include "sync/mirror.h"
 
 typedef struct {
@@ -8,7 +9,36 @@ typedef struct {
     uint32_t number;
     devsym__changes changes[DEVSYM__MAX_CHUNKS];
     bool has_failed[DEVSYM__MAX_CHUNKS];
+    uint32_t refused[DEVSYM__MAX_CHUNKS]; /* a fixed edge that a kernel changed, or DEVSYM__NO_EDGE */
 } translator;
+
+static inline uint64_t twin_of(const devsym__space *space, const devsym__field *field) {
+    return devsym__has_target(field) ? space->base + space->offsets[field->target] + field->pointer : 0;
+}
+
+/* Returns false if a kernel changed the field. Another edge for it may have translated it before. */
+static inline bool translate_fixed(const devsym__mapping *mapping, const devsym__space *space,
+                                   size_t edge, const devsym__field *field, uint64_t address) {
+    if (devsym__is_fixed_word(field->statement)) {
+        const uint64_t value = devsym__load_word(field->statement, address);
+        const uint64_t host = devsym__host_word(space->graph, edge);
+        if (value == field->pointer && value != host) {
+            devsym__store_word(field->statement, address, host);
+        }
+        return value == field->pointer || value == host;
+    }
+    if (!devsym__is_relocated(field->statement) || field->is_duplicate) {
+        return true;
+    }
+    const uint64_t value = devsym__load_address(address), twin = twin_of(space, field);
+    bool is_intact = value == devsym__device_value(mapping, field) || (value == twin && mapping->records);
+    devsym__store_address(address, twin);
+    for (uint64_t word = 1; devsym__has_ends(field->statement) && word < 3; word++) {
+        is_intact &= devsym__load_address(address + word * sizeof(void *)) == value + field->used_bytes;
+        devsym__store_address(address + word * sizeof(void *), twin + field->used_bytes);
+    }
+    return is_intact;
+}
 
 static void translate_chunk(void *argument, devsym__chunk chunk) {
     translator *self = argument;
@@ -16,9 +46,17 @@ static void translate_chunk(void *argument, devsym__chunk chunk) {
     const devsym__space space = self->mirror->layout->spaces[self->number];
     devsym__changes changes = {0};
     bool has_failed = false;
+    uint32_t refused = DEVSYM__NO_EDGE;
     for (size_t i = chunk.begin; i < chunk.end; i++) {
         const devsym__field field = devsym__field_at(space.graph, i);
         const uint64_t address = space.base + space.offsets[field.holder] + field.offset;
+        if (devsym__is_fixed(field.statement)) {
+            /* No description gets past the statement of a hidden one. */
+            if (i < space.graph->live_edge_count && refused == DEVSYM__NO_EDGE && !translate_fixed(&mapping, &space, i, &field, address)) {
+                refused = (uint32_t)i;
+            }
+            continue;
+        }
         if (field.statement->kind == DEVSYM__KIND_HOST_ONLY && self->mirror->has_host &&
             i < space.graph->live_edge_count) {
             memcpy((void *)address, (const void *)devsym__field_address(space.graph, &field),
@@ -28,9 +66,7 @@ static void translate_chunk(void *argument, devsym__chunk chunk) {
             continue;
         }
         const uint64_t value = devsym__load_address(address);
-        const uint64_t twin = devsym__has_target(&field)
-                                  ? space.base + space.offsets[field.target] + field.pointer
-                                  : 0;
+        const uint64_t twin = twin_of(&space, &field);
         if (value == devsym__device_value(&mapping, &field)) {
             devsym__store_address(address, twin);
         } else if (value != twin || !value || !mapping.records) {
@@ -41,13 +77,17 @@ static void translate_chunk(void *argument, devsym__chunk chunk) {
     }
     self->changes[chunk.number] = changes;
     self->has_failed[chunk.number] = has_failed;
+    self->refused[chunk.number] = refused;
 }
 
 static devsym_status translate_mapping(devsym__mirror *mirror, translator *self) {
-    const size_t count = devsym__edge_count(mirror->mappings.items[self->number]->graph);
+    const devsym__mapping *mapping = mirror->mappings.items[self->number];
+    const size_t count = devsym__edge_count(mapping->graph);
     devsym__for_chunks(mirror->engine->workers, count, translate_chunk, self);
     bool has_failed = false;
+    uint32_t refused = DEVSYM__NO_EDGE;
     for (size_t i = 0; i < devsym__chunk_count(count); i++) {
+        refused = (uint32_t)devsym__min(refused, self->refused[i]);
         has_failed |= self->has_failed[i];
         for (size_t j = 0; j < self->changes[i].count && !has_failed; j++) {
             has_failed = DEVSYM__PUSH(&mirror->changes, self->changes[i].items[j]) != DEVSYM_OK;
@@ -55,6 +95,11 @@ static devsym_status translate_mapping(devsym__mirror *mirror, translator *self)
         if (self->changes[i].items) {
             devsym__discard(self->changes[i].items);
         }
+    }
+    if (refused != DEVSYM__NO_EDGE) {
+        const devsym__symbol *symbol = mapping->root->symbol;
+        return DEVSYM__FAIL_AT(symbol ? symbol->name : NULL, mapping->graph, refused,
+                               DEVSYM_ERROR_DEVICE_DATA, DEVSYM__FIXED_CHANGED);
     }
     return has_failed ? DEVSYM__FAIL(DEVSYM_ERROR_NO_MEMORY,
                                      "out of host memory for the pointers that kernels changed")
