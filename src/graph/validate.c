@@ -306,7 +306,8 @@ static devsym_status check_ownership(devsym__validator *self, const finding *fou
     if (counts->room_bytes <= extent_bytes && (is_aligned || found->is_unchanged)) {
         return DEVSYM_OK;
     }
-    if (fits_block && found->is_unchanged && self->validation->subjects[self->number].may_lag) {
+    if (fits_block && (found->is_unchanged || (extent_bytes > 0 && is_aligned)) &&
+        self->validation->subjects[self->number].may_lag) {
         return DEVSYM__FAIL_AT_LATEST(
             trace, DEVSYM_ERROR_SHAPE,
             "has %" PRId64 " elements on the device and %" PRIu64

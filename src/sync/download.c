@@ -7,15 +7,40 @@
 #include "sync/revision.h"
 #include "sync/sync.h"
 
+/* A graph that was replaced to follow the host's counts. A refused download puts it back. */
+typedef struct {
+    devsym__symbol *symbol;
+    devsym__graph *graph;
+} old_graph;
+
+typedef DEVSYM__VECTOR(old_graph) old_graphs;
+
+static void end_old_graphs(devsym__engine *engine, old_graphs *olds, bool is_refused) {
+    while (olds->count > 0) {
+        const old_graph old = olds->items[--olds->count];
+        devsym__graph_destroy(is_refused
+                                  ? devsym__replace_graph(engine, &old.symbol->mapping, old.graph)
+                                  : old.graph);
+    }
+    free(olds->items);
+    *olds = (old_graphs){0};
+}
+
 typedef struct {
     devsym__reading reading;
+    old_graphs olds;
     bool has_checked_hosts, has_checked_protection;
 } download;
 
 static devsym_status check_hosts(download *self) {
     const devsym__symbols symbols = self->reading.symbols;
     for (size_t i = 0; !self->has_checked_hosts && i < symbols.count; i++) {
-        DEVSYM__TRY(devsym__require_host_shape(self->reading.engine, symbols.items[i], 0));
+        old_graph old = {symbols.items[i], NULL};
+        DEVSYM__TRY(old.symbol->mapping.may_lag ? DEVSYM__RESERVE(&self->olds, 1) : DEVSYM_OK);
+        DEVSYM__TRY(devsym__follow_host_shape(self->reading.engine, old.symbol, 0, &old.graph));
+        if (old.graph) {
+            self->olds.items[self->olds.count++] = old;
+        }
     }
     self->has_checked_hosts = true;
     return DEVSYM_OK;
@@ -205,7 +230,7 @@ static devsym_status bring_back(download *self) {
     devsym__writes writes = {0};
     devsym__revision revision = {0};
     const devsym_status status = write_changed(reading, &writes, &revision);
-    devsym__revision_destroy(&revision, reading->engine);
+    devsym__revision_destroy(&revision);
     devsym__writes_destroy(&writes);
     return status;
 }
@@ -221,6 +246,7 @@ static devsym_status download_now(devsym__engine *engine, devsym__symbols symbol
                                  .argument = &self}};
     const devsym_status status = bring_back(&self);
     devsym__reading_end(&self.reading);
+    end_old_graphs(engine, &self.olds, status != DEVSYM_OK);
     return status;
 }
 
@@ -228,6 +254,7 @@ static devsym_status download_now(devsym__engine *engine, devsym__symbols symbol
 typedef struct {
     devsym__pending pending;
     devsym__captured captured;
+    old_graphs olds;
     size_t count;
     devsym__symbol *symbols[];
 } pending_download;
@@ -238,11 +265,16 @@ static devsym_status deliver(devsym__pending *pending) {
     const devsym_status status =
         download_now(pending->owner, (devsym__symbols){self->symbols, self->count}, &self->captured,
                      pending->stream);
+    /* After a lack of memory the download stays pending, with the graphs that it captured by. */
+    if (status != DEVSYM_ERROR_NO_MEMORY) {
+        end_old_graphs(pending->owner, &self->olds, status != DEVSYM_OK);
+    }
     return devsym__blame(status, self->count == 1 ? self->symbols[0]->name : NULL);
 }
 
 static void dispose(devsym__pending *pending) {
     pending_download *self = (pending_download *)pending;
+    end_old_graphs(pending->owner, &self->olds, false);
     for (size_t i = 0; i < self->count; i++) {
         self->symbols[i]->awaits_delivery = false;
         devsym__let_go(pending->owner, self->symbols[i]);
@@ -250,13 +282,13 @@ static void dispose(devsym__pending *pending) {
     free(self->captured.copies.items);
 }
 
-static devsym_status download_later(devsym__engine *engine, devsym__symbols symbols,
-                                    devsym_stream stream) {
-    download checks = {.reading = {.engine = engine, .symbols = symbols}};
+static devsym_status download_later(download *checks, devsym_stream stream) {
+    devsym__engine *engine = checks->reading.engine;
+    const devsym__symbols symbols = checks->reading.symbols;
     devsym__plan *plan = NULL;
-    DEVSYM__TRY(check_hosts(&checks));
+    DEVSYM__TRY(check_hosts(checks));
     DEVSYM__TRY(devsym__download_plan(engine, symbols, &plan));
-    DEVSYM__TRY(plan->has_list ? DEVSYM_OK : make_list(&checks, plan));
+    DEVSYM__TRY(plan->has_list ? DEVSYM_OK : make_list(checks, plan));
     devsym__pending *pending = NULL;
     DEVSYM__TRY(devsym__pending_create(
         &engine->transport, sizeof(pending_download) + symbols.count * sizeof(devsym__symbol *),
@@ -276,13 +308,18 @@ static devsym_status download_later(devsym__engine *engine, devsym__symbols symb
         symbol->awaits_delivery = true;
         symbol->holds++;
     }
+    self->olds = checks->olds;
+    checks->olds = (old_graphs){0};
     return DEVSYM_OK;
 }
 
 devsym_status devsym__download(devsym__engine *engine, devsym__symbols symbols,
                                devsym__timing timing) {
     if (timing.is_async) {
-        return download_later(engine, symbols, timing.stream);
+        download checks = {.reading = {.engine = engine, .symbols = symbols}};
+        const devsym_status status = download_later(&checks, timing.stream);
+        end_old_graphs(engine, &checks.olds, true);
+        return status;
     }
     DEVSYM__TRY(devsym__finish_earlier_work(engine, symbols));
     return download_now(engine, symbols, NULL, NULL);

@@ -45,7 +45,7 @@ static devsym_status consider(matcher *self, devsym__change change) {
         devsym__load_address(devsym__address_in(space, field.holder) + field.offset) +
         (field.start - field.pointer);
     devsym__block_id id;
-    if (field.room_bytes == 0 ||
+    if (!devsym__has_target(&field) || field.statement->kind == DEVSYM__KIND_VIEW ||
         !devsym__locate(&self->locator, (devsym__range){start, 1}, change.mapping, &id) ||
         devsym__address_in(&self->locator.spaces[id.graph], id.block) != start) {
         return DEVSYM_OK;
@@ -54,8 +54,9 @@ static devsym_status consider(matcher *self, devsym__change change) {
     const candidate found = {start, devsym__address_in(space, field.target), id,
                              role_of(field.statement->target_flags), role_of(flags)};
     const bool has_scratch = found.pointer_role == SCRATCH || found.block_role == SCRATCH;
+    /* A pointer past the host's count has no room, but the device may still be using it. */
     if (found.pointer_role == found.block_role || (flags & DEVSYM__BLOCK_ROOT) ||
-        (!has_scratch && (flags & DEVSYM__BLOCK_HOLDS_FIELDS))) {
+        (!has_scratch && ((flags & DEVSYM__BLOCK_HOLDS_FIELDS) || field.room_bytes == 0))) {
         return DEVSYM_OK;
     }
     candidates *list = found.pointer_role < found.block_role ? &self->promoted : &self->demoted;

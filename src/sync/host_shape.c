@@ -57,8 +57,8 @@ devsym__graph *devsym__replace_graph(devsym__engine *engine, devsym__mapping *ma
     return old;
 }
 
-devsym_status devsym__require_host_shape(devsym__engine *engine, devsym__symbol *symbol,
-                                         size_t enough_edges) {
+devsym_status devsym__follow_host_shape(devsym__engine *engine, devsym__symbol *symbol,
+                                        size_t enough_edges, devsym__graph **replaced) {
     devsym__mapping *mapping = &symbol->mapping;
     uint32_t difference;
     DEVSYM__TRY(find_difference(engine, symbol, enough_edges, false, &difference));
@@ -69,7 +69,7 @@ devsym_status devsym__require_host_shape(devsym__engine *engine, devsym__symbol 
         devsym__graph *graph = NULL;
         DEVSYM__TRY(devsym__retrace_host(engine, mapping, devsym__root_of(symbol),
                                          DEVSYM__CHECK_RECOUNTED_HOST, &graph));
-        devsym__graph_destroy(devsym__replace_graph(engine, mapping, graph));
+        *replaced = devsym__replace_graph(engine, mapping, graph);
         return DEVSYM_OK;
     }
     return difference < mapping->graph->live_edge_count
@@ -78,4 +78,12 @@ devsym_status devsym__require_host_shape(devsym__engine *engine, devsym__symbol 
                : devsym__blame(DEVSYM__FAIL(DEVSYM_ERROR_SHAPE,
                                             "the number of described pointers " HAS_CHANGED),
                                symbol->name);
+}
+
+devsym_status devsym__require_host_shape(devsym__engine *engine, devsym__symbol *symbol,
+                                         size_t enough_edges) {
+    devsym__graph *replaced = NULL;
+    const devsym_status status = devsym__follow_host_shape(engine, symbol, enough_edges, &replaced);
+    devsym__graph_destroy(replaced);
+    return status;
 }

@@ -17,6 +17,11 @@ devsym_status devsym__host_fits(devsym__engine *engine, const devsym__symbol *sy
 devsym_status devsym__require_host_shape(devsym__engine *engine, devsym__symbol *symbol,
                                          size_t enough_edges);
 
+/* The same. If the graph took the host's counts, the caller gets the old one, to put back or free.
+ */
+devsym_status devsym__follow_host_shape(devsym__engine *engine, devsym__symbol *symbol,
+                                        size_t enough_edges, devsym__graph **replaced);
+
 /* Traces the host struct, as `root` describes it, over the blocks that the mapping has. The caller
  * owns `*graph`. `kind` is one of the two for the host. */
 devsym_status devsym__retrace_host(devsym__engine *engine, const devsym__mapping *mapping,

@@ -125,8 +125,7 @@ void devsym__revision_commit(devsym__revision *revision, devsym__engine *engine)
     }
 }
 
-void devsym__revision_destroy(devsym__revision *revision, devsym__engine *engine) {
-    (void)engine;
+void devsym__revision_destroy(devsym__revision *revision) {
     for (size_t i = 0; revision->revised && i < revision->mappings.count; i++) {
         devsym__graph_destroy(revision->revised[i].graph);
         devsym__recycle(revision->revised[i].places);

@@ -18,6 +18,6 @@ typedef struct {
 devsym_status devsym__revise(devsym__revision *revision, devsym__engine *engine,
                              devsym__mappings mappings, devsym__validation *validation);
 void devsym__revision_commit(devsym__revision *revision, devsym__engine *engine);
-void devsym__revision_destroy(devsym__revision *revision, devsym__engine *engine);
+void devsym__revision_destroy(devsym__revision *revision);
 
 #endif

@@ -51,14 +51,16 @@ static devsym_status add_scratch(lister *self, const devsym__mapping *mapping, u
     return DEVSYM_OK;
 }
 
-/* The arrays that a kernel may have exchanged with scratch: those of its size, or beside it. */
-static devsym_status add_arrays(lister *self, const devsym__mapping *mapping) {
+/* The arrays that a kernel may have exchanged with scratch: those of its size, or beside it. One
+ * that the host's counts leave no room may still be in use on the device. */
+static devsym_status add_arrays(lister *self, const devsym__mapping *mapping, bool has_room) {
     const devsym__graph *graph = mapping->graph;
-    for (size_t i = 0; i < graph->live_edge_count; i++) {
+    for (size_t i = 0; i < devsym__edge_count(graph); i++) {
         const devsym__field field = devsym__field_at(graph, i);
-        if (field.room_bytes > 0 && field.start == 0 && devsym__is_relocated(field.statement) &&
+        if ((field.room_bytes > 0) == has_room && field.start == 0 && devsym__has_target(&field) &&
+            devsym__is_relocated(field.statement) && field.statement->kind != DEVSYM__KIND_VIEW &&
             field.target != 0 && devsym__is_in_image(graph, field.target) &&
-            (devsym__index_find(&self->sizes, field.room_bytes) ||
+            (devsym__index_find(&self->sizes, devsym__block_at(graph, field.target)->size_bytes) ||
              devsym__index_find(&self->holders, mapping->places[field.holder].device))) {
             DEVSYM__TRY(add_slot(self, mapping, &field, DEVSYM__SLOT_ARRAY));
         }
@@ -94,10 +96,12 @@ static devsym_status list_slots(lister *self, devsym__symbols symbols, uint32_t 
     }
     DEVSYM__TRY(DEVSYM__SORT(&self->sizes));
     DEVSYM__TRY(DEVSYM__SORT(&self->holders));
-    for (size_t i = 0; i < symbols.count; i++) {
-        const devsym__symbol *symbol = symbols.items[i];
-        DEVSYM__TRY(symbol->mapping.id && !symbol->is_stale ? add_arrays(self, &symbol->mapping)
-                                                            : DEVSYM_OK);
+    /* Each block keeps its first slot, so the pointers with room come first. */
+    for (size_t i = 0; i < 2 * symbols.count; i++) {
+        const devsym__symbol *symbol = symbols.items[i % symbols.count];
+        DEVSYM__TRY(symbol->mapping.id && !symbol->is_stale
+                        ? add_arrays(self, &symbol->mapping, i < symbols.count)
+                        : DEVSYM_OK);
     }
     DEVSYM__TRY(DEVSYM__SORT(&self->listed));
     size_t kept = 1;

@@ -450,7 +450,7 @@ static void run_seeds(int first_seed, int seeds, int ints_in_a_unit) {
 }
 
 PATH_TEST(random_owners_match_the_model) {
-    run_seeds(1 + 100 * (int)path_taken(), 8, SHORT_UNIT_INTS);
+    run_seeds(1 + 100 * (int)path_taken(), 40, SHORT_UNIT_INTS);
 }
 
 /* Short arrays are fetched unasked, so only long ones make the description meet a guard. */
