@@ -1,3 +1,4 @@
+/* Counts the library's heap blocks, mappings, threads and CUDA resources. */
 #include "faults/ledger.h"
 
 #include "backend/cuda_driver.h"
@@ -139,6 +140,7 @@ void ledger_drop_caches(void) {
     devsym__global passing = {.struct_bytes = sizeof passing};
     devsym__link_global(&passing);
     devsym__unlink_global(&passing);
+    devsym__free_spare_memory();
 }
 
 void pretend_slabs_are_full(devsym_registry *registry, bool are_full) {

@@ -20,7 +20,7 @@ int64_t ledger_heap_bytes(void);
 /* free(), for memory that the library hands to the user. */
 void ledger_free(void *memory);
 
-/* Drops the index of globals, which outlives registries. */
+/* Drops the index of globals and the spare host memory, which outlive registries. */
 void ledger_drop_caches(void);
 
 /* While the slabs are full, any request for device memory needs an allocation. */

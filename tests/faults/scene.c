@@ -1,3 +1,4 @@
+/* Builds the scene, and walks it on the host and on the device. */
 #include "faults/scene.h"
 
 DEVSYM_GLOBAL(model, sweep_model);
@@ -30,6 +31,15 @@ int *new_numbers(int count) {
     return numbers;
 }
 
+int scene_interruptions;
+
+int value_count(const model *m) {
+    __atomic_add_fetch(&scene_interruptions, 1, __ATOMIC_SEQ_CST);
+    const int count = m->rows ? ((const volatile int *)m->offsets)[m->rows / 2] : 0;
+    __atomic_sub_fetch(&scene_interruptions, 1, __ATOMIC_SEQ_CST);
+    return count;
+}
+
 static void build_model(model *m, int rows) {
     m->rows = rows;
     m->table = new_numbers(rows);
@@ -38,12 +48,14 @@ static void build_model(model *m, int rows) {
     m->values = new_numbers(rows);
     m->cursor = m->values + 3;
     m->results = new_numbers(rows);
-    m->scratch_count = 50;
+    m->scratch_count = rows;
     m->items = TAKE(item, ITEM_CAPACITY);
     m->item_count = ITEM_CAPACITY - 2;
     for (int i = 0; i < m->item_count; i++) {
         m->items[i].ids = new_numbers(ID_CAPACITY);
         m->items[i].count = i % ID_CAPACITY;
+        m->items[i].work_count = i % 4 == 1 ? 2 : 0;
+        m->items[i].found = new_numbers(m->items[i].work_count);
     }
     m->width = 3;
     for (int i = 0; i < CELLS; i++) {
@@ -150,11 +162,15 @@ static void walk_model(walker *self, const model *address) {
         walk_ints(self, sent, (const int *)m.label, m.label ? 2 : 0);
         walk_ints(self, &self->state.kept, m.results, m.rows);
         walk_ints(self, &self->state.kept, m.scratch, self->is_on_device ? m.scratch_count : 0);
+        walk_ints(self, &self->state.kept, m.spare, self->is_on_device ? m.rows : 0);
     }
-    item items[ITEM_CAPACITY] = {{NULL, 0}};
+    item items[ITEM_CAPACITY] = {{NULL, NULL, NULL, 0, 0}};
     read_bytes(self, items, m.items, (size_t)m.item_count * sizeof *items);
     for (int i = 0; i < m.item_count; i++) {
         walk_ints(self, sent, items[i].ids, items[i].count);
+        walk_ints(self, &self->state.kept, items[i].found, items[i].work_count);
+        walk_ints(self, &self->state.kept, items[i].work,
+                  self->is_on_device ? items[i].work_count : 0);
     }
     for (cell current = {m.cells, NULL}; current.next;) {
         read_bytes(self, &current, current.next, sizeof current);
@@ -220,8 +236,8 @@ uint64_t digest_of_host(void) {
     return self.state.sent;
 }
 
-uint64_t digest_of_model(const model *m) {
-    walker self = new_walker(false);
+uint64_t digest_of_model(const model *m, bool is_on_device) {
+    walker self = new_walker(is_on_device);
     walk_model(&self, m);
     return mix(self.state.sent, self.state.kept);
 }

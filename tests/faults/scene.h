@@ -15,8 +15,8 @@ enum {
 };
 
 typedef struct {
-    int *ids;
-    int count;
+    int *ids, *found, *work;
+    int count, work_count;
 } item;
 
 typedef struct cell {
@@ -26,7 +26,7 @@ typedef struct cell {
 
 typedef struct model {
     int rows, item_count, scratch_count, width;
-    int *offsets, *values, *cursor, *results, *scratch;
+    int *offsets, *values, *cursor, *results, *scratch, *spare;
     const int *table;
     item *items;
     cell *cells;
@@ -40,8 +40,15 @@ typedef struct {
     int words[];
 } packet;
 
+/* Reads a count out of `offsets`. A read that meets a guard page never returns, and so adds one to
+ * `scene_interruptions`. */
+int value_count(const model *m);
+extern int scene_interruptions;
+
 DEVSYM_TYPE(item, i) {
     DEVSYM_ARRAY(i->ids, i->count, DEVSYM_CAPACITY(ID_CAPACITY));
+    DEVSYM_ARRAY(i->found, i->work_count, DEVSYM_OUTPUT);
+    DEVSYM_ARRAY(i->work, i->work_count, DEVSYM_SCRATCH);
 }
 
 DEVSYM_TYPE(cell, c) {
@@ -52,10 +59,11 @@ DEVSYM_TYPE(cell, c) {
 DEVSYM_TYPE(model, m) {
     DEVSYM_ARRAY(m->table, m->rows);
     DEVSYM_ARRAY(m->offsets, m->rows ? m->rows + 1 : 0);
-    DEVSYM_ARRAY(m->values, m->rows ? m->offsets[m->rows / 2] : 0);
+    DEVSYM_ARRAY(m->values, value_count(m));
     DEVSYM_VIEW(m->cursor);
     DEVSYM_ARRAY(m->results, m->rows, DEVSYM_OUTPUT);
     DEVSYM_ARRAY(m->scratch, m->scratch_count, DEVSYM_SCRATCH);
+    DEVSYM_ARRAY(m->spare, m->rows, DEVSYM_SCRATCH);
     DEVSYM_ARRAY_OF(item, m->items, m->item_count, DEVSYM_CAPACITY(m->rows ? ITEM_CAPACITY : 0));
     DEVSYM_CHILD(cell, m->cells, DEVSYM_WITH(m));
     DEVSYM_STRING(m->label);
@@ -96,8 +104,8 @@ scene_state observe_scene(void);
 /* What `sent` would be after an upload of everything. */
 uint64_t digest_of_host(void);
 
-/* The same for one struct, such as a downloaded copy. */
-uint64_t digest_of_model(const model *);
+/* The same for one struct on either side, such as a downloaded copy, with its outputs. */
+uint64_t digest_of_model(const model *, bool is_on_device);
 
 uint64_t digest_of_bytes(uint64_t digest, const void *bytes, size_t size_bytes);
 

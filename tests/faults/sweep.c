@@ -1,3 +1,4 @@
+/* Runs the trials of one sweep, and judges each. */
 #include "faults/sweep.h"
 
 #include "faults/ledger.h"
@@ -6,6 +7,7 @@
 extern "C" {
 #endif
 #include "base/fault.h"
+#include "base/thresholds.h"
 #ifdef __cplusplus
 }
 #endif
@@ -17,7 +19,9 @@ extern "C" {
 
 enum {
     SMALL_ROWS = 37,
-    /* The four arrays then need threads, and leave blocks of a shadow unread. */
+    /* Each array then has pages of its own in a host mirror. */
+    PAGED_ROWS = 5000,
+    /* The arrays then need threads, and do not fit in staging. */
     LARGE_ROWS = 45000,
     LEAST_STAGING_BYTES = 256 << 10
 };
@@ -89,8 +93,8 @@ static bool inject(devsym__fault_kind kind) {
     if (kind != trial.kind || trial.nth == 0) {
         return false;
     }
-    trial.seen++;
-    return trial.is_persistent ? trial.seen >= trial.nth : trial.seen == trial.nth;
+    const int seen = __atomic_add_fetch(&trial.seen, 1, __ATOMIC_RELAXED);
+    return trial.is_persistent ? seen >= trial.nth : seen == trial.nth;
 }
 
 void sweep_stop_faults(void) {
@@ -240,7 +244,7 @@ static bool run_trial(const state *expected) {
 static int visits[DEVSYM__FAULT_KINDS];
 
 static bool count_visit(devsym__fault_kind kind) {
-    visits[kind]++;
+    __atomic_add_fetch(&visits[kind], 1, __ATOMIC_RELAXED);
     return false;
 }
 
@@ -250,10 +254,14 @@ static state run_without_faults(void) {
     memset(visits, 0, sizeof visits);
     start_trial();
     test_stream_synchronize(sweep_stream);
+    scene_interruptions = 0;
     devsym__fault_hook = count_visit;
     const devsym_status status = trial.call();
     devsym__fault_hook = NULL;
     EXPECT(status == DEVSYM_OK);
+    if ((trial.flags & SWEEP_INTERRUPTED) == SWEEP_INTERRUPTED && trial.rows == PAGED_ROWS) {
+        EXPECT(scene_interruptions > 0);
+    }
     const state expected = finish_call();
     end_trial(resources);
     return expected;
@@ -288,6 +296,12 @@ static void sweep_one_way(const char *way, int rows, uint32_t flags, size_t stag
     }
 }
 
+static struct devsym__tunable usual_thresholds;
+
+static void restore_thresholds(void) {
+    devsym__tunable = usual_thresholds;
+}
+
 void sweep(const char *verb, void (*prepare)(void), devsym_status (*call)(void), unsigned flags) {
     trial.verb = verb;
     trial.prepare = prepare;
@@ -307,6 +321,20 @@ void sweep(const char *verb, void (*prepare)(void), devsym_status (*call)(void),
     }
     if (flags & SWEEP_LARGE) {
         sweep_one_way("past staging", LARGE_ROWS, 0, LEAST_STAGING_BYTES);
+    }
+    usual_thresholds = devsym__tunable;
+    test_defer(restore_thresholds);
+    if (flags & SWEEP_BEHIND_GUARDS) {
+        devsym__tunable.max_whole_mirror_bytes = 0;
+        devsym__tunable.max_bridged_gap_bytes = 64;
+        devsym__tunable.max_quick_check_edges = 4;
+        sweep_one_way("behind guards", PAGED_ROWS, 0, LEAST_STAGING_BYTES);
+        restore_thresholds();
+    }
+    if (flags & SWEEP_ON_WORKERS) {
+        devsym__tunable.min_parallel_items = 2;
+        sweep_one_way("on workers", SMALL_ROWS, DEVSYM_FLAG_PARALLEL_DESCRIPTIONS,
+                      LEAST_STAGING_BYTES);
     }
     test_stream_destroy(sweep_stream);
 }

@@ -6,16 +6,22 @@
 #include "faults/scene.h"
 
 enum {
-    /* Sweep again with copies alone, and with more data than staging holds. */
+    /* Sweep again with copies alone, with more data than staging holds, and with the thresholds so
+     * low that a host mirror is partial. */
     SWEEP_BY_COPIES = 1,
     SWEEP_LARGE = 2,
-    SWEEP_EVERY_WAY = SWEEP_BY_COPIES | SWEEP_LARGE,
+    SWEEP_BEHIND_GUARDS = 32,
+    SWEEP_EVERY_WAY = SWEEP_BY_COPIES | SWEEP_LARGE | SWEEP_BEHIND_GUARDS,
     /* The call leaves work in sweep_stream. */
     SWEEP_QUEUES = 4,
     /* After a device error, the call cannot be repeated: it was reported, and is over. */
     SWEEP_REPORTS_ONCE = 8,
     /* The call is many; fail only their pinning and thread starts, which none of them needs. */
-    SWEEP_OPTIONAL_ONLY = 16
+    SWEEP_OPTIONAL_ONLY = 16,
+    /* Behind guards, the call must interrupt a description, or the sweep has missed that path. */
+    SWEEP_INTERRUPTED = 64 | SWEEP_BEHIND_GUARDS,
+    /* Sweep again with descriptions and loops split among the workers. */
+    SWEEP_ON_WORKERS = 128
 };
 
 extern devsym_stream sweep_stream;

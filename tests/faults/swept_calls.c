@@ -31,6 +31,25 @@ static void set_pointer(const void *field, const void *target) {
     test_write_device(device_address("sweep_model", field), &value, sizeof value);
 }
 
+static void swap_pointers(const void *first_field, const void *second_field) {
+    void *const fields[] = {device_address("sweep_model", first_field),
+                            device_address("sweep_model", second_field)};
+    void *values[2];
+    for (int i = 0; i < 2; i++) {
+        test_read_device(&values[i], fields[i], sizeof *values);
+    }
+    for (int i = 0; i < 2; i++) {
+        test_write_device(fields[i], &values[1 - i], sizeof *values);
+    }
+}
+
+/* Scratch has no host address, so this follows the device's pointer. */
+static void set_scratch(int *const *field, int value) {
+    int *device = NULL;
+    test_read_device(&device, device_address("sweep_model", field), sizeof device);
+    test_write_device(device, &value, sizeof value);
+}
+
 /* ---- States to start from ------------------------------------------------------------------- */
 
 static void nothing(void) {}
@@ -43,9 +62,12 @@ static void uploaded(void) {
 static void computed(void) {
     uploaded();
     const model *m = scene.main;
-    model on_device;
-    test_read_device(&on_device, device_address("sweep_model", NULL), sizeof on_device);
-    test_write_device(on_device.scratch, m->table, 5 * sizeof(int));
+    set_scratch(&m->scratch, -8);
+    set_scratch(&m->spare, -9);
+    for (int i = 1; i < m->item_count; i += 4) {
+        set_scratch(&m->items[i].work, -10 * i);
+        set_number("sweep_model", m->items[i].found, -11 * i);
+    }
     set_number("sweep_model", &m->values[m->rows - 1], -1);
     set_number("sweep_model", &m->results[1], -2);
     set_number("sweep_model", &m->cells->values[0], -3);
@@ -80,6 +102,28 @@ static void reshaped_on_the_host(void) {
     scene.message->count++;
 }
 
+static void scratch_swapped(void) {
+    edited_on_the_host();
+    swap_pointers(&scene.main->scratch, &scene.main->spare);
+    swap_pointers(&scene.main->items[1].work, &scene.main->items[5].work);
+}
+
+/* An output with its scratch double buffer. */
+static void exchanged(void) {
+    computed();
+    swap_pointers(&scene.main->results, &scene.main->spare);
+    swap_pointers(&scene.main->items[1].found, &scene.main->items[1].work);
+}
+
+/* The items move, so that their outputs and scratch must find their owners again. */
+static void scratch_swapped_and_an_item_erased(void) {
+    scratch_swapped();
+    model *m = scene.main;
+    m->item_count--;
+    memmove(m->items, m->items + 1, (size_t)m->item_count * sizeof *m->items);
+    m->scratch_count++;
+}
+
 /* ---- Registries and names ------------------------------------------------------------------- */
 
 static void closed(void) {
@@ -89,6 +133,10 @@ static void closed(void) {
 
 SWEEP(opening, "open", closed, SWEEP_BY_COPIES) {
     return devsym_open(&registry, &sweep_options);
+}
+
+SWEEP(preparing, "prepare", nothing, SWEEP_BY_COPIES) {
+    return devsym_prepare(registry);
 }
 
 static void uploaded_and_busy(void) {
@@ -175,7 +223,7 @@ SWEEP(registering_in_a_module, "register \"sweep_plain_variable\"", nothing, 0) 
 
 /* ---- Transfers ------------------------------------------------------------------------------ */
 
-SWEEP(uploading_for_the_first_time, "upload", register_scene, SWEEP_LARGE) {
+SWEEP(uploading_for_the_first_time, "upload", register_scene, SWEEP_LARGE | SWEEP_ON_WORKERS) {
     return devsym_upload_all(registry);
 }
 
@@ -185,6 +233,29 @@ SWEEP(uploading_the_same_shape, "upload", edited_on_the_host, SWEEP_EVERY_WAY) {
 
 SWEEP(uploading_a_new_shape, "upload", reshaped_on_the_host, SWEEP_BY_COPIES) {
     return devsym_upload_all(registry);
+}
+
+SWEEP(uploading_after_scratch_was_swapped, "upload", scratch_swapped, SWEEP_BY_COPIES) {
+    return devsym_upload_all(registry);
+}
+
+SWEEP(uploading_after_an_exchange, "upload", exchanged, SWEEP_BY_COPIES) {
+    return devsym_upload_all(registry);
+}
+
+SWEEP(uploading_moved_outputs_and_scratch, "upload", scratch_swapped_and_an_item_erased,
+      SWEEP_BY_COPIES) {
+    return devsym_upload_all(registry);
+}
+
+SWEEP(uploading_in_a_stream_after_an_exchange, "upload", exchanged,
+      SWEEP_BY_COPIES | SWEEP_QUEUES) {
+    return devsym_upload_async(registry, NULL, 0, sweep_stream);
+}
+
+SWEEP(uploading_moved_outputs_and_scratch_in_a_stream, "upload", scratch_swapped_and_an_item_erased,
+      SWEEP_QUEUES) {
+    return devsym_upload_async(registry, NULL, 0, sweep_stream);
 }
 
 SWEEP(uploading_one_sharer, "upload \"sweep_model\"", edited_on_the_host, 0) {
@@ -200,12 +271,21 @@ SWEEP(uploading_a_new_shape_in_a_stream, "upload", reshaped_on_the_host, SWEEP_Q
     return devsym_upload_async(registry, NULL, 0, sweep_stream);
 }
 
-SWEEP(downloading, "download", computed, SWEEP_EVERY_WAY) {
+SWEEP(downloading, "download", computed, SWEEP_EVERY_WAY | SWEEP_INTERRUPTED) {
     return devsym_download_all(registry);
 }
 
-SWEEP(downloading_kernel_edits, "download", edited_by_kernels, SWEEP_LARGE) {
+SWEEP(downloading_kernel_edits, "download", edited_by_kernels,
+      SWEEP_LARGE | SWEEP_INTERRUPTED | SWEEP_ON_WORKERS) {
     return devsym_download_list(registry, models, 2);
+}
+
+SWEEP(downloading_after_scratch_was_swapped, "download", scratch_swapped, SWEEP_BEHIND_GUARDS) {
+    return devsym_download_all(registry);
+}
+
+SWEEP(downloading_after_an_exchange, "download", exchanged, SWEEP_BEHIND_GUARDS) {
+    return devsym_download_all(registry);
 }
 
 SWEEP(downloading_in_a_stream, "download", computed, SWEEP_BY_COPIES | SWEEP_QUEUES) {
@@ -217,14 +297,15 @@ static void download_pending(void) {
     OK(devsym_download_async(registry, NULL, 0, sweep_stream));
 }
 
-SWEEP(waiting_for_a_download, "wait", download_pending, SWEEP_LARGE | SWEEP_REPORTS_ONCE) {
+SWEEP(waiting_for_a_download, "wait", download_pending,
+      SWEEP_LARGE | SWEEP_BEHIND_GUARDS | SWEEP_REPORTS_ONCE) {
     return devsym_wait(registry, sweep_stream);
 }
 
 SWEEP(downloading_a_copy, "download_copy", edited_by_kernels, 0) {
     void *copy = NULL;
     const devsym_status status = devsym_download_copy(registry, "sweep_peer", &copy);
-    sweep_result = copy ? digest_of_model(((const model *)copy)->peer) : 0;
+    sweep_result = copy ? digest_of_model(((const model *)copy)->peer, false) : 0;
     devsym_free_copy(copy);
     return status;
 }
@@ -314,12 +395,42 @@ static void count_lowered_on_the_host(void) {
     scene.main->item_count--;
 }
 
-SWEEP(uploading_a_range_with_a_count, "upload_range", count_lowered_on_the_host, SWEEP_BY_COPIES) {
+SWEEP(uploading_a_range_with_a_count, "upload_range", count_lowered_on_the_host,
+      SWEEP_BY_COPIES | SWEEP_BEHIND_GUARDS) {
     return devsym_upload_range(registry, "sweep_model", scene.main, sizeof *scene.main);
 }
 
-SWEEP(downloading_a_range_with_a_count, "download_range", edited_by_kernels, 0) {
+SWEEP(downloading_a_range_with_a_count, "download_range", edited_by_kernels, SWEEP_BEHIND_GUARDS) {
     return devsym_download_range(registry, "sweep_model", scene.main, sizeof *scene.main);
+}
+
+static void nested_count_raised_on_the_host(void) {
+    computed();
+    scene.main->items[1].count++;
+}
+
+SWEEP(uploading_a_range_with_a_nested_count, "upload_range", nested_count_raised_on_the_host,
+      SWEEP_BEHIND_GUARDS) {
+    return devsym_upload_range(registry, "sweep_model", &scene.main->items[1], sizeof(item));
+}
+
+SWEEP(downloading_a_range_with_a_nested_count, "download_range", edited_by_kernels,
+      SWEEP_BEHIND_GUARDS) {
+    return devsym_download_range(registry, "sweep_model", &scene.main->items[1], sizeof(item));
+}
+
+SWEEP(downloading_a_range_that_a_description_reads, "download_range", edited_by_kernels,
+      SWEEP_BEHIND_GUARDS) {
+    return devsym_download_range(registry, "sweep_model", scene.main->offsets,
+                                 (size_t)scene.main->rows * sizeof(int));
+}
+
+SWEEP(reading, "read", edited_by_kernels, SWEEP_BY_COPIES) {
+    int count = 0;
+    const devsym_status status =
+        devsym_read(registry, "sweep_model", &scene.main->items[1].count, &count, sizeof count);
+    sweep_result = (uint64_t)count;
+    return status;
 }
 
 SWEEP(downloading_a_range_of_elements, "download_range", computed, SWEEP_LARGE) {
@@ -345,6 +456,94 @@ SWEEP(asking_for_a_value, "device_value", uploaded, 0) {
     const devsym_status status = devsym_device_value(registry, "sweep_model", &value, sizeof value);
     sweep_result = (uint64_t)value.rows;
     return status;
+}
+
+/* ---- Bindings, and device copies with no name ------------------------------------------------ */
+
+static DEVSYM__DEVICE int sweep_value;
+static DEVSYM__DEVICE int *sweep_pointer;
+static DEVSYM__CONSTANT devsym_array_i32 sweep_array;
+
+SWEEP(binding_a_value, "bind", nothing, 0) {
+    return DEVSYM_BIND_VALUE(registry, sweep_value, &scene.main->rows);
+}
+
+SWEEP(binding_a_described_global, "bind", nothing, 0) {
+    return DEVSYM_BIND(registry, devsym_array_i32, sweep_array, scene.left);
+}
+
+static devsym_status bind_pointer(int *numbers, int count) {
+    return DEVSYM_BIND_ARRAY(registry, sweep_pointer, numbers, count);
+}
+
+SWEEP(binding_an_array, "bind", nothing, 0) {
+    return bind_pointer(scene.main->values, 5);
+}
+
+static void bound(void) {
+    OK(bind_pointer(scene.main->values, 5));
+    OK(devsym_upload_all(registry));
+}
+
+/* Binds a line whose statement differs, so that more than the count changes. */
+SWEEP(binding_an_array_again, "bind", bound, 0) {
+    const devsym_status status =
+        DEVSYM_BIND_ARRAY(registry, sweep_pointer, scene.main->results, 6, DEVSYM_INPUT);
+    sweep_stop_faults();
+    OK(devsym_upload_all(registry));
+    int first = 0;
+    const int *host = status == DEVSYM_OK ? scene.main->results : scene.main->values;
+    OK(devsym_read(registry, "sweep_pointer", host, &first, sizeof first));
+    REQUIRE(first == *host);
+    return status;
+}
+
+static void bound_anew(void) {
+    bound();
+    OK(bind_pointer(scene.main->results, 6));
+}
+
+SWEEP(uploading_a_new_binding, "upload", bound_anew, SWEEP_BY_COPIES) {
+    return devsym_upload_all(registry);
+}
+
+static model *device_model;
+
+/* The default registry becomes the trial's, so that its end closes it. */
+SWEEP(copying_to_the_device, "to_device", closed, 0) {
+    device_model = NULL;
+    const devsym_status status = DEVSYM_TO_DEVICE(model, scene.main, &device_model);
+    sweep_stop_faults();
+    sweep_result = device_model ? digest_of_model(device_model, true) : 0;
+    registry = devsym_default_registry();
+    return status;
+}
+
+static void copied(void) {
+    closed();
+    OK(DEVSYM_TO_DEVICE(model, scene.main, &device_model));
+    registry = devsym_default_registry();
+    const int count = scene.main->item_count - 1;
+    test_write_device(&device_model->item_count, &count, sizeof count);
+}
+
+SWEEP(copying_to_the_host, "download", copied, 0) {
+    return devsym_to_host(device_model);
+}
+
+static void copied_and_reshaped(void) {
+    copied();
+    scene.main->cells = scene.main->cells->next;
+}
+
+SWEEP(updating_a_copy, "upload", copied_and_reshaped, 0) {
+    const devsym_status status = devsym_update(device_model);
+    sweep_result = status == DEVSYM_OK ? digest_of_model(device_model, true) : 0;
+    return status;
+}
+
+SWEEP(freeing_a_copy, "release", copied, 0) {
+    return devsym_free(device_model);
 }
 
 /* ---- Operations ----------------------------------------------------------------------------- */
@@ -387,7 +586,7 @@ SWEEP(checking_kernels, "check_kernels", uploaded, 0) {
 
 /* ---- Snapshots ------------------------------------------------------------------------------ */
 
-SWEEP(saving_to_a_buffer, "save", edited_by_kernels, 0) {
+SWEEP(saving_to_a_buffer, "save", edited_by_kernels, SWEEP_BEHIND_GUARDS) {
     void *buffer = NULL;
     size_t size_bytes = 0;
     const devsym_status status = devsym_save_buffer(registry, NULL, 0, &buffer, &size_bytes, NULL);
@@ -406,7 +605,7 @@ SWEEP(saving_to_a_file, "save", computed, SWEEP_LARGE) {
     return status;
 }
 
-static char snapshot[1 << 20];
+static char snapshot[2 << 20];
 static size_t snapshot_bytes;
 
 static int keep_bytes(void *unused, const void *bytes, size_t size_bytes) {
@@ -427,6 +626,22 @@ static void saved_and_changed(void) {
 
 SWEEP(restoring, "restore", saved_and_changed, 0) {
     return devsym_restore_buffer(registry, NULL, 0, snapshot, snapshot_bytes, NULL);
+}
+
+/* Kernels dropped and shortened rows before the save, and the snapshot still fits the upload. */
+static void saved_after_kernel_edits(void) {
+    edited_by_kernels();
+    snapshot_bytes = 0;
+    OK(devsym_save_to(registry, NULL, 0, keep_bytes, NULL, NULL));
+    OK(devsym_upload_all(registry));
+}
+
+SWEEP(restoring_what_stays_tied, "restore", saved_after_kernel_edits, SWEEP_BEHIND_GUARDS) {
+    const devsym_status status =
+        devsym_restore_buffer(registry, NULL, 0, snapshot, snapshot_bytes, NULL);
+    sweep_stop_faults();
+    OK(status == DEVSYM_OK ? devsym_download_all(registry) : DEVSYM_OK);
+    return status;
 }
 
 static void one_array_saved_and_changed(void) {
