@@ -13,7 +13,7 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parent.parent
 FOLDERS = ".deps bench include kernels mk mpi samples scripts src tests"
 # Part of the suite is enough to turn it red, and builds faster.
-SUITES = "combinations kernel_edits registry shapes streams"
+SUITES = "shapes registry streams scratch merge true_bytes combinations"
 
 
 class Bug(NamedTuple):
@@ -26,65 +26,90 @@ class Bug(NamedTuple):
 BUGS = [
     Bug(
         "a dropped relocation in an upload",
-        "src/transfer/packing.c",
-        "devsym__device_value_of(&self->all, i)",
-        "i == 2 ? link->value : devsym__device_value_of(&self->all, i)",
+        "src/sync/upload_list.c",
+        "} else if (!field.is_duplicate) {",
+        "} else if (!field.is_duplicate && *position != 2) {",
     ),
     Bug(
         "a dropped relocation in a trim",
-        "src/transfer/compact.c",
-        "if (now != old) {",
-        "if (now != old && i > 0) {",
+        "src/sync/trim.c",
+        "if (now != old &&",
+        "if (i > 0 && now != old &&",
     ),
     Bug(
         "a dropped reference to a shared payload",
-        "src/store/binding.c",
-        "[i]->references++;",
-        "[i]->references = 1;",
+        "src/memory/mapping.c",
+        "record->references++;",
+        "record->references = 1;",
     ),
     Bug(
         "a reference that is never dropped",
-        "src/store/binding.c",
-        "devsym__drop_payload(store, binding->reached[i]);",
-        "if (i != 1) devsym__drop_payload(store, binding->reached[i]);",
+        "src/memory/mapping.c",
+        "devsym__drop_payload(pool, mapping->records[i]);",
+        "if (i != 1) devsym__drop_payload(pool, mapping->records[i]);",
     ),
     Bug(
         "a missing wait for a symbol's earlier stream",
-        "src/transfer/pending.c",
-        "DEVSYM__TRY(engine->device.backend->order_after_event(stream, earlier->done));",
-        "(void)stream;",
+        "src/transport/pending.c",
+        "return earlier ? transport",
+        "return earlier && false ? transport",
     ),
     Bug(
         "a missing wait for the stream before a release frees memory",
-        "src/transfer/pending.c",
-        "if (engine->device.backend->has_happened(pending->done)) {",
+        "src/transport/pending.c",
+        "if (transport->device->backend->has_happened(pending->done)) {",
         "if (true) {",
+    ),
+    Bug(
+        "a host mirror that is not guarded",
+        "src/base/memory.c",
+        "size_bytes, PROT_NONE,",
+        "size_bytes, PROT_READ | PROT_WRITE,",
+    ),
+    Bug(
+        "scratch pointers that an upload does not put back",
+        "src/sync/scratch.c",
+        "return job->values ? move_values(",
+        "return job->values && false ? move_values(",
+    ),
+    Bug(
+        "an overlap that the bitmap misses",
+        "src/graph/bitmap.h",
+        "*was_set |= (*word & mask) != 0;",
+        "*was_set |= (*word & mask) == mask;",
     ),
 ]
 
 
-def failed_tests(tree: Path) -> int:
-    """Builds and runs the suite for the host back end. A build that fails is no red suite."""
+def first_failure(tree: Path) -> str | None:
+    """Builds the host suite and runs it until a test fails. A failed build is no red suite."""
     make = ["make", "-s", "NVCC=", "SANITIZE=", "WERROR=", "BUILD=build", "CFLAGS=-O0"]
     subprocess.run(
         [*make, f"SUITES={SUITES}", "build/host/suite"],
         cwd=tree,
         check=True,
         stdout=subprocess.DEVNULL,
+        close_fds=False,  # they carry the job slots of the make that runs this
     )
-    # A bug may hang a test; it then fails after 30 s.
-    environment = {**os.environ, "CK_TIMEOUT_MULTIPLIER": "0.05"}
-    result = subprocess.run(
+    # Check writes a line of TAP after each test. One that a bug hangs fails after 30 s.
+    settings = {"CK_TAP_LOG_FILE_NAME": "-", "CK_TIMEOUT_MULTIPLIER": "0.05"}
+    with subprocess.Popen(
         ["build/host/suite"],
         cwd=tree,
-        env=environment,
-        capture_output=True,
-        check=False,
-    )
-    totals = re.search(rb"^host: \d+ passed, (\d+) failed", result.stdout, re.MULTILINE)
-    if not totals:
+        env={**os.environ, **settings, "TEST_SKIP_SLOW": "1"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+        errors="replace",
+        start_new_session=True,  # Check passes a signal on to its whole process group
+    ) as suite:
+        for line in suite.stdout or ():
+            if failure := re.match(r"not ok \d+ - [^:]*:(\w+)", line):
+                suite.terminate()
+                return failure.group(1)
+    if suite.returncode != 0:
         sys.exit("the suite did not finish")
-    return int(totals.group(1))
+    return None
 
 
 def is_caught(tree: Path, bug: Bug) -> bool:
@@ -95,14 +120,10 @@ def is_caught(tree: Path, bug: Bug) -> bool:
             f"{bug.path} no longer has `{bug.correct}` exactly once; update {__file__}"
         )
     file.write_text(original.replace(bug.correct, bug.wrong))
-    failures = failed_tests(tree)
+    test = first_failure(tree)
     file.write_text(original)
-    print(
-        f"{bug.title}: {failures} tests fail"
-        if failures
-        else f"FAILED: none sees {bug.title}"
-    )
-    return failures > 0
+    print(f"{bug.title}: {test} fails" if test else f"FAILED: none sees {bug.title}")
+    return test is not None
 
 
 def main() -> int:
@@ -112,8 +133,8 @@ def main() -> int:
         for name in FOLDERS.split():
             if (ROOT / name).exists():
                 shutil.copytree(ROOT / name, tree / name, symlinks=True)
-        if failed_tests(tree) > 0:
-            sys.exit("the suite fails before any bug is planted")
+        if test := first_failure(tree):
+            sys.exit(f"{test} fails before any bug is planted")
         caught = sum(is_caught(tree, bug) for bug in BUGS)
     print(f"planted_faults: {caught} passed, {len(BUGS) - caught} failed, 0 skipped")
     return 0 if caught == len(BUGS) else 1
