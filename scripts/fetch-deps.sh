@@ -1,9 +1,10 @@
 #!/bin/sh
 # Makes sure that the named dependencies are there: on the system, or unpacked under .deps/ from
 # Debian's or Ubuntu's packages. Needs no root, and no network once .deps/ is filled.
-# Usage: fetch-deps.sh uthash|xxhash|check|words ...
+# Usage: fetch-deps.sh uthash|xxhash|check|check-arm64|words ...
+# DEVSYM_DEPS, an absolute path, names another folder.
 set -eu
-deps=$(cd "$(dirname "$0")/.." && pwd)/.deps
+deps=${DEVSYM_DEPS:-$(cd "$(dirname "$0")/.." && pwd)/.deps}
 
 has_header() {
     [ -f "$deps/usr/include/$1" ] || echo "#include <$1>" | ${CC:-cc} -E -x c - >/dev/null 2>&1
@@ -12,6 +13,7 @@ has_header() {
 is_present() {
     case $1 in
     words) [ -f /usr/share/dict/american-english ] || [ -f "$deps/usr/share/dict/american-english" ] ;;
+    check-arm64) [ -f "$deps/usr/lib/aarch64-linux-gnu/libcheck_pic.a" ] ;;
     *) has_header "$1.h" ;;
     esac
 }
@@ -21,6 +23,7 @@ packages_of() {
     uthash) echo uthash-dev ;;
     xxhash) echo libxxhash-dev ;;
     check) echo check libsubunit-dev ;;
+    check-arm64) echo check:arm64 libsubunit-dev:arm64 ;;
     words) echo wamerican ;;
     *) echo "fetch-deps.sh: unknown dependency $1" >&2 && exit 2 ;;
     esac
@@ -55,6 +58,7 @@ mkdir -p "$work/lists/partial" "$work/cache" "$deps"
 cd "$work"
 # The system's package lists may be empty or old, and only root can update them: use our own.
 own_lists="-o Dir::State::Lists=$work/lists -o Dir::Cache=$work/cache"
+case $packages in *:arm64*) own_lists="$own_lists -o APT::Architectures::=arm64" ;; esac
 apt-get -qq download $packages 2>log ||
     { apt-get -qq $own_lists update 2>log && apt-get -qq $own_lists download $packages 2>log; } ||
     { cat log >&2 && give_up "the download failed"; }

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs devsym from a git clone and from the tarball, and builds and runs a program against each,
-# outside the checkout.
+# outside the checkout. Then has CMake build devsym itself from each.
 # shellcheck source=tests/support/tally.sh
 . tests/support/tally.sh
 checkout=$PWD version=${VERSION:?run this with make check-packaging} nvcc=${NVCC:-}
@@ -35,7 +35,7 @@ runs_or_asks_for_a_gpu() {
 
 # The working tree, edits included, as the only commit of a new repository.
 clone() {
-    git init -q --bare "$work/origin.git"
+    git init -q --bare -b main "$work/origin.git"
     set -- git --git-dir="$work/origin.git" --work-tree="$checkout"
     "$@" add -A
     "$@" -c user.name=test -c user.email=test@example.invalid -c commit.gpgsign=false commit -qm all
@@ -55,7 +55,8 @@ install_from_tarball() {
         install DESTDIR="$work/stage" PREFIX="$work/usr"
     test ! -e "$work/usr"
     mv "$work/stage$work/usr" "$work/usr"
-    rm -r "$work/devsym-$version"
+    rm -r "$work/devsym-$version/build"
+    mv "$work/devsym-$version" "$work/the sources"
 }
 
 # build_with_pkg_config PREFIX
@@ -76,15 +77,17 @@ build_with_pkg_config_and_nvcc() {
     runs_or_asks_for_a_gpu env LD_LIBRARY_PATH="$1/lib:${LD_LIBRARY_PATH:-}" ./cuda
 }
 
-# build_with_cmake PREFIX [NVCC]
+# build_with_cmake NVCC|'' CMAKE_ARGUMENT...
 build_with_cmake() {
+    compiler=$1
+    shift
     rm -rf out
-    cmake -S . -B out -DCMAKE_PREFIX_PATH="$1" -DWANTED_VERSION="${version%%.*}.0" \
-        ${2:+"-DCMAKE_CUDA_COMPILER=$2"}
+    cmake -S . -B out -DWANTED_VERSION="${version%%.*}.0" -DCMAKE_BUILD_TYPE=Debug \
+        ${compiler:+"-DCMAKE_CUDA_COMPILER=$compiler"} "$@"
     cmake --build out
     gives_right_results out/host_devsym
     gives_right_results out/host_devsym_static
-    if [ -n "${2:-}" ]; then runs_or_asks_for_a_gpu out/cuda_devsym; fi
+    if [ -n "$compiler" ]; then runs_or_asks_for_a_gpu out/cuda_devsym; fi
 }
 
 # Follows build_with_cmake, which has linked the same program.
@@ -129,7 +132,7 @@ if [ -n "$nvcc" ]; then
 else
     echo "SKIPPED: CUDA programs against an install, because nvcc was not found"
 fi
-step 'CMake, from the clone' build_with_cmake "$work/a prefix"
+step 'CMake, from the clone' build_with_cmake '' -DCMAKE_PREFIX_PATH="$work/a prefix"
 if [ -n "$MPICC" ]; then
     step 'the MPI library' link_with_mpi "$work/a prefix"
 else
@@ -138,6 +141,10 @@ fi
 step 'CMake, a later release' cmake_refuses_version "${version%%.*}.999"
 step 'CMake, an earlier major version' cmake_refuses_version 0.9
 mv "$work/usr" "$work/moved"
-step 'CMake, from the tarball, moved' build_with_cmake "$work/moved" "$nvcc"
+step 'CMake, from the tarball, moved' build_with_cmake "$nvcc" -DCMAKE_PREFIX_PATH="$work/moved"
+step 'FetchContent, from a git URL, without nvcc' \
+    build_with_cmake '' -DGIT_URL="file://$work/origin.git" -DDEVSYM_NVCC=OFF
+step 'add_subdirectory, from the tarball' \
+    build_with_cmake "$nvcc" -DSUBDIRECTORY="$work/the sources" -DDEVSYM_ARCHS=75
 step uninstall uninstall_leaves_only_what_was_not_ours "$work/a prefix"
 finish packaging

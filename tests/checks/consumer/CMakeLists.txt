@@ -1,7 +1,21 @@
 # A user's project. packaging.sh copies it out of the checkout, with samples/roundtrip.
 cmake_minimum_required(VERSION 3.18)
 project(consumer C)
-find_package(devsym ${WANTED_VERSION} REQUIRED)
+
+if(CMAKE_CUDA_COMPILER)
+    set(CMAKE_CUDA_ARCHITECTURES 75)
+    enable_language(CUDA)
+endif()
+
+if(GIT_URL)
+    include(FetchContent)
+    FetchContent_Declare(devsym GIT_REPOSITORY "${GIT_URL}" GIT_TAG main)
+    FetchContent_MakeAvailable(devsym)
+elseif(SUBDIRECTORY)
+    add_subdirectory("${SUBDIRECTORY}" devsym)
+else()
+    find_package(devsym ${WANTED_VERSION} REQUIRED)
+endif()
 
 foreach(library devsym devsym_static)
     add_executable(host_${library} main.c)
@@ -16,8 +30,6 @@ if(TARGET devsym::mpi)
 endif()
 
 if(CMAKE_CUDA_COMPILER)
-    set(CMAKE_CUDA_ARCHITECTURES 75)
-    enable_language(CUDA)
     add_executable(cuda_devsym main.cu)
     target_link_libraries(cuda_devsym PRIVATE devsym::devsym)
 endif()
