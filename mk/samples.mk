@@ -2,6 +2,7 @@
 # A samples/NAME/sample.mk may set NAME_SOURCES, NAME_HOST_LIBS and NAME_CUDA_LIBS, or add NAME to
 # CUSTOM_SAMPLES and give its own targets sample-NAME-host and -cuda, and run-NAME-host and -cuda.
 
+# `make run` runs these, and `make run-all` the others after them.
 FIRST_SAMPLES := roundtrip shared words
 SAMPLES := $(notdir $(patsubst %/,%,$(wildcard samples/*/)))
 SAMPLES := $(filter $(SAMPLES),$(FIRST_SAMPLES)) $(filter-out $(FIRST_SAMPLES),$(sort $(SAMPLES)))
@@ -25,17 +26,19 @@ run-$1-host run-$1-cuda: run-$1-%: $(BUILD)/%/bin/$1 | sample-deps
 endef
 $(foreach s,$(filter-out $(CUSTOM_SAMPLES),$(SAMPLES)),$(eval $(call sample_rules,$s)))
 
-.PHONY: samples run
+.PHONY: samples run run-all
 samples: $(SAMPLES:%=sample-%-host) $(if $(NVCC),$(SAMPLES:%=sample-%-cuda))
 
-run: $(GPU_PROBE)
+run: CHOSEN_SAMPLES = $(or $(SAMPLE),$(FIRST_SAMPLES))
+run-all: CHOSEN_SAMPLES = $(SAMPLES)
+run run-all: $(GPU_PROBE)
 	@$(if $(filter-out $(SAMPLES),$(SAMPLE)),$(error No sample "$(SAMPLE)". There are: $(SAMPLES)))
 	@if [ -n "$(BACKEND)" ]; then backend=$(BACKEND) why="BACKEND is set"; \
 	elif [ -z "$(NVCC)" ]; then backend=host why="nvcc was not found"; \
 	elif why=$$($(GPU_PROBE)); then backend=cuda why="a GPU was found"; \
 	else backend=host; fi; \
 	echo "Running on the $$backend back end ($$why)."; \
-	$(MAKE) $(foreach s,$(or $(SAMPLE),$(SAMPLES)),sample-$s-$$backend) && \
-	for sample in $(or $(SAMPLE),$(SAMPLES)); do \
+	$(MAKE) $(foreach s,$(CHOSEN_SAMPLES),sample-$s-$$backend) && \
+	for sample in $(CHOSEN_SAMPLES); do \
 	    echo; echo "== $$sample ($$backend)"; $(MAKE) run-$$sample-$$backend || exit; \
 	done
