@@ -17,4 +17,4 @@ coverage:
 $(BUILD)/obj/%.o: EXTRA_FLAGS += $(LIBRARY_EXTRA_FLAGS)
 
 planted-faults: test-deps
-	@scripts/plant_faults.py
+	+@scripts/plant_faults.py

@@ -65,7 +65,7 @@ DEVSYM_API const char *devsym_version(void);
 typedef struct devsym_registry devsym_registry;
 
 typedef enum devsym_backend {
-    DEVSYM_BACKEND_DEFAULT = 0, /* that of the program's globals and binds, else CUDA */
+    DEVSYM_BACKEND_DEFAULT = 0, /* the one that the program was compiled for, else CUDA */
     DEVSYM_BACKEND_CUDA = 1,
     DEVSYM_BACKEND_HOST = 2
 } devsym_backend;

@@ -48,6 +48,16 @@ typedef struct devsym__bind_line {
 
 DEVSYM_API devsym_status devsym__bind(devsym_registry *registry, const devsym__bind_line *binding);
 
+/* A program with no records still shows which back ends its files were compiled for: each file
+ * defines one of these weak symbols, and the library looks at which exist. */
+extern __attribute__((weak, visibility("default"))) char devsym__has_cuda_file,
+    devsym__has_host_file;
+#ifdef __CUDACC__
+char devsym__has_cuda_file = 0;
+#elif defined(DEVSYM_HOST)
+char devsym__has_host_file = 0;
+#endif
+
 #ifdef __cplusplus
 }
 #endif

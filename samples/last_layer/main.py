@@ -137,6 +137,8 @@ def main() -> int:
             continue
         results += [(case, *run_case(layer, case)) for case in cases()]
     layer.close()
+    if not results:
+        return 0
 
     # Each tensor still holds its own scores, although the registry is gone.
     right = sum(

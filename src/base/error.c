@@ -75,6 +75,10 @@ void devsym__hold_cause(bool hold) {
     error.holds += hold ? 1 : -1;
 }
 
+bool devsym__is_cause_held(void) {
+    return error.holds > 0;
+}
+
 void devsym__compose_message(const char *verb) {
     char culprit[512], text[sizeof error.message];
     devsym__escape_into(culprit, sizeof culprit, error.culprit, false);

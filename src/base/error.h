@@ -46,6 +46,7 @@ static inline devsym_status devsym__conclude(devsym_status status, const char *v
 
 /* While a failure is being cleaned up after, later causes must not replace the first. Nests. */
 void devsym__hold_cause(bool hold);
+bool devsym__is_cause_held(void);
 
 /* devsym_default_registry gives NULL when it fails. It notes its status and cause here, so that the
  * call that is given the NULL can fail with them. */

@@ -87,6 +87,10 @@ void devsym__path_of(const devsym__graph *graph, uint32_t edge, char *path, size
 }
 
 void devsym__set_edge_cause(const devsym__graph *graph, uint32_t edge, const char *format, ...) {
+    /* A worker holds its cause, and its chunk of a graph lacks the blocks that a path needs. */
+    if (devsym__is_cause_held()) {
+        return;
+    }
     char path[400], text[600];
     devsym__path_of(graph, edge, path, sizeof path);
     va_list arguments;

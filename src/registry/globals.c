@@ -79,7 +79,7 @@ void devsym__unlink_global(devsym__global *record) {
 
 devsym_backend devsym__default_backend(void) {
     pthread_mutex_lock(&lock);
-    bool are_all_host = linked != NULL;
+    bool are_all_host = linked || (&devsym__has_host_file && !&devsym__has_cuda_file);
     for (const devsym__global *global = linked; global && are_all_host; global = global->next) {
         are_all_host = global->backend == DEVSYM_BACKEND_HOST;
     }

@@ -77,6 +77,24 @@ build_with_pkg_config_and_nvcc() {
     runs_or_asks_for_a_gpu env LD_LIBRARY_PATH="$1/lib:${LD_LIBRARY_PATH:-}" ./cuda
 }
 
+# picks BACKEND COMPILER_ARGUMENT...: for a program with no globals, with either library.
+picks() {
+    backend=$1 lib=$work/usr/lib
+    shift
+    for library in "$lib/libdevsym.so" "$lib/libdevsym.a"; do
+        $CC -I"$work/usr/include" -O2 -fvisibility=hidden objects.c "$@" "$library" \
+            -lpthread -ldl -lm -o objects
+        test "$(LD_LIBRARY_PATH=$lib ./objects)" = "$backend"
+    done
+}
+
+picks_cuda_beside_a_cuda_file() {
+    echo '#include <devsym/devsym.h>' >empty.cu
+    "$nvcc" -arch=sm_75 -I"$work/usr/include" -c empty.cu
+    home=$(dirname "$(realpath "$(command -v "$nvcc")")")/..
+    picks cuda -DDEVSYM_HOST empty.o -L"$home/lib64" -L"$home/lib" -lcudart_static -lstdc++ -lrt
+}
+
 # build_with_cmake NVCC|'' CMAKE_ARGUMENT...
 build_with_cmake() {
     compiler=$1
@@ -127,7 +145,10 @@ for prefix in "$work/a prefix" "$work/usr"; do
     step "pkg-config, $prefix" build_with_pkg_config "$prefix"
     step "no need of CUDA, $prefix" needs_only_the_c_library "$prefix/lib/libdevsym.so"
 done
+step 'only objects, with DEVSYM_HOST' picks host -DDEVSYM_HOST
+step 'only objects, without DEVSYM_HOST' picks cuda
 if [ -n "$nvcc" ]; then
+    step 'only objects, with a CUDA file too' picks_cuda_beside_a_cuda_file
     step 'pkg-config and nvcc' build_with_pkg_config_and_nvcc "$work/usr"
 else
     echo "SKIPPED: CUDA programs against an install, because nvcc was not found"
