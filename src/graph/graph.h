@@ -188,6 +188,24 @@ typedef struct {
     const devsym_type *type; /* may be NULL */
 } devsym__built_site;
 
+/* What such a type gives for a count that overflows, or that indexes an array out of its bounds. */
+#define DEVSYM__NO_COUNT INT64_MIN
+
+#define DEVSYM__TYPE_BUILT ((uint64_t)1 << 63)
+
+typedef struct {
+    devsym_type type;
+    /* Adds the host memory that a symbol with this context has as an input. */
+    devsym_status (*list_inputs)(const void *context, devsym__ranges *inputs);
+} devsym__built_type;
+
+/* NULL for a type that the compiler made. */
+static inline const devsym__built_type *devsym__as_built(const devsym_type *type) {
+    return type->struct_bytes > offsetof(devsym_type, flags) && (type->flags & DEVSYM__TYPE_BUILT)
+               ? (const devsym__built_type *)type
+               : NULL;
+}
+
 static inline const devsym_type *devsym__site_type(const devsym__site *site) {
     return site->type ? site->type()
            : devsym__site_flags(site) & DEVSYM__SITE_BUILT

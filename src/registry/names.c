@@ -3,6 +3,7 @@
 #include "registry/globals.h"
 #include "registry/nearest.h"
 #include "registry/registry.h"
+#include "sync/plan.h"
 
 static devsym__named *look_up(const devsym_registry *registry, const char *name) {
     const size_t length = strnlen(name, DEVSYM__MAX_NAME_BYTES + 1);
@@ -237,6 +238,10 @@ devsym_status devsym_set_context(devsym_registry *registry, const char *name, co
     }
     if (status == DEVSYM_OK) {
         symbol->context = context;
+        /* A built type's context names inputs, and a download's plan depends on those. */
+        if (devsym__as_built(symbol->type)) {
+            devsym__forget_plans(symbol);
+        }
     }
     return devsym__end(&call, status, "set_context", name);
 }

@@ -295,6 +295,9 @@ static devsym_status find_inputs(unpacker *self) {
         DEVSYM__TRY(symbols.items[i]->is_input
                         ? devsym__add_range(&protection->unwritable, root->host, root->size_bytes)
                         : DEVSYM_OK);
+        const devsym__built_type *built = devsym__as_built(symbols.items[i]->type);
+        DEVSYM__TRY(built ? built->list_inputs(symbols.items[i]->context, &protection->unwritable)
+                          : DEVSYM_OK);
     }
     return devsym__join_ranges(&protection->unwritable, 0);
 }
