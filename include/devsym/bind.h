@@ -4,8 +4,9 @@
  * Each macro is an expression, for use in a function, that gives a devsym_status. It registers a
  * symbol that is named as `variable` is spelled, and moves nothing. Binding the global again
  * replaces its host side and keeps its references. The host's type must match the global's, or the
- * line does not compile. Downloads do not write a const host object. The host memory must be valid
- * during transfers. Each argument is evaluated once. */
+ * line does not compile. Downloads do not write a const host object, but as in C that is shallow:
+ * what a pointer to non-const describes comes back, even if it lies in that object. The host memory
+ * must be valid during transfers. Each argument is evaluated once. */
 #ifndef DEVSYM_BIND_H
 #define DEVSYM_BIND_H
 

@@ -12,13 +12,14 @@
 
 /* A statement: p is NULL, or points to a registered function. A download keeps the host's value,
  * and is refused if a kernel changed the device's. A symbol with such a field cannot be saved. */
-#define DEVSYM_FUNCTION_POINTER(p)                                                       \
-    DEVSYM__STATEMENT(DEVSYM__KIND_HOST_ONLY, p, 0, DEVSYM__ELEMENT(p), 0, DEVSYM__IS_CALLABLE(p), 1, \
-                      devsym__option(&devsym__e, DEVSYM__OPTION_FIXED | DEVSYM__OPTION_CODE))
+#define DEVSYM_FUNCTION_POINTER(p)                                                                 \
+    DEVSYM__STATEMENT(DEVSYM__KIND_HOST_ONLY, p, 0, DEVSYM__ELEMENT(p), 0, DEVSYM__IS_CALLABLE(p), \
+                      1, devsym__option(&devsym__e, DEVSYM__OPTION_FIXED | DEVSYM__OPTION_CODE))
 
 /* At file scope, in the file of the kernels that call it: registers a __host__ __device__ function,
  * which must not be overloaded. */
-#define DEVSYM_CALLBACK(...) DEVSYM__CALLBACK(DEVSYM__JOIN(devsym__callback_, __COUNTER__), __VA_ARGS__)
+#define DEVSYM_CALLBACK(...) \
+    DEVSYM__CALLBACK(DEVSYM__JOIN(devsym__callback_, __COUNTER__), __VA_ARGS__)
 
 /* ---- Machinery. The record is ABI, and only grows at the end. ------------------------------- */
 
@@ -27,7 +28,7 @@ extern "C" {
 #endif
 
 /* A registered function, or a class with virtual functions. */
-typedef struct devsym__code {
+typedef struct devsym__code_record {
     size_t struct_bytes;
     const void *key; /* the function's host address, or the class's std::type_info */
     const char *name;
@@ -35,15 +36,16 @@ typedef struct devsym__code {
     /* Gives the current context's address for the function, or an object of the class with its
      * virtual table pointers. Returns a cudaError_t. NULL unless nvcc compiled the record. */
     int (*learn)(uint64_t *words);
-    const devsym__site *sites; /* a class's: for a pointer to its start, and for one to a later base */
-    struct devsym__code *next; /* the library's */
-} devsym__code;
+    const devsym__site
+        *sites; /* a class's: for a pointer to its start, and for one to a later base */
+    struct devsym__code_record *next; /* the library's */
+} devsym__code_record;
 
-DEVSYM_API void devsym__link_code(devsym__code *record);
-DEVSYM_API void devsym__unlink_code(devsym__code *record);
+DEVSYM_API void devsym__link_code(devsym__code_record *record);
+DEVSYM_API void devsym__unlink_code(devsym__code_record *record);
 
 /* The earliest record with this key, or NULL. A description may call it. */
-DEVSYM_API const devsym__code *devsym__find_code(const void *key);
+DEVSYM_API const devsym__code_record *devsym__find_code(const void *key);
 
 #ifdef __cplusplus
 }
@@ -69,7 +71,8 @@ static inline int devsym__fetch_code(const void *devsym__kernel, const void *dev
         return devsym__take_error(devsym__error);
     }
     if (devsym__kernel) {
-        devsym__error = cudaLaunchKernel(devsym__kernel, dim3(1), dim3(1), devsym__arguments, 0, devsym__stream);
+        devsym__error = cudaLaunchKernel(devsym__kernel, dim3(1), dim3(1), devsym__arguments, 0,
+                                         devsym__stream);
     }
     if (devsym__error == cudaSuccess) {
         devsym__error = cudaMemcpyAsync(devsym__words, devsym__address, devsym__size_bytes,
@@ -79,9 +82,9 @@ static inline int devsym__fetch_code(const void *devsym__kernel, const void *dev
     (void)cudaStreamDestroy(devsym__stream);
     return devsym__take_error(devsym__error != cudaSuccess ? devsym__error : devsym__ending);
 }
-#define DEVSYM__LEARNER(id, ...)                                                     \
-    static __device__ __typeof__(&__VA_ARGS__) devsym__address_##id = __VA_ARGS__;   \
-    static int devsym__learn_##id(uint64_t *devsym__words) {                         \
+#define DEVSYM__LEARNER(id, ...)                                                                   \
+    static __device__ __typeof__(&__VA_ARGS__) devsym__address_##id = __VA_ARGS__;                 \
+    static int devsym__learn_##id(uint64_t *devsym__words) {                                       \
         return devsym__fetch_code(0, &devsym__address_##id, devsym__words, sizeof *devsym__words); \
     }
 #define DEVSYM__LEARN(id) devsym__learn_##id
@@ -90,22 +93,25 @@ static inline int devsym__fetch_code(const void *devsym__kernel, const void *dev
 #define DEVSYM__LEARN(id) 0
 #endif
 
-/* `fill` is a statement that completes the record `id`. The last line takes the user's semicolon. */
-#define DEVSYM__CODE_RECORD(id, fill)                                       \
-    static devsym__code id;                                                 \
-    __attribute__((constructor(101))) static void devsym__link_##id(void) { \
-        id.struct_bytes = sizeof id;                                        \
-        fill;                                                               \
-        devsym__link_code(&id);                                             \
-    }                                                                       \
+/* `fill` is a statement that completes the record `id`. The last line takes the user's semicolon.
+ */
+#define DEVSYM__CODE_RECORD(id, fill)                                        \
+    static devsym__code_record id;                                           \
+    __attribute__((constructor(101))) static void devsym__link_##id(void) {  \
+        id.struct_bytes = sizeof id;                                         \
+        fill;                                                                \
+        devsym__link_code(&id);                                              \
+    }                                                                        \
     __attribute__((destructor(101))) static void devsym__unlink_##id(void) { \
-        devsym__unlink_code(&id);                                           \
-    }                                                                       \
+        devsym__unlink_code(&id);                                            \
+    }                                                                        \
     struct devsym__end_##id
 
 #define DEVSYM__CALLBACK(id, ...) DEVSYM__CALLBACK_NOW(id, __VA_ARGS__)
-#define DEVSYM__CALLBACK_NOW(id, ...) \
-    DEVSYM__LEARNER(id, __VA_ARGS__)  \
-    DEVSYM__CODE_RECORD(id, (id.key = (const void *)(uintptr_t)&__VA_ARGS__, id.name = #__VA_ARGS__, id.word_count = 1, id.learn = DEVSYM__LEARN(id)))
+#define DEVSYM__CALLBACK_NOW(id, ...)                                                            \
+    DEVSYM__LEARNER(id, __VA_ARGS__)                                                             \
+    DEVSYM__CODE_RECORD(id,                                                                      \
+                        (id.key = (const void *)(uintptr_t)&__VA_ARGS__, id.name = #__VA_ARGS__, \
+                         id.word_count = 1, id.learn = DEVSYM__LEARN(id)))
 
 #endif

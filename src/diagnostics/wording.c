@@ -103,7 +103,10 @@ void devsym__word_contents(const devsym__symbol *symbol, uint32_t edge, char *te
     case DEVSYM__KIND_MEMBER:
     case DEVSYM__KIND_HOST_ONLY:
         (void)snprintf(text, text_bytes, "%s of %zu bytes",
-                       statement->kind == DEVSYM__KIND_MEMBER ? "member" : statement->options & DEVSYM__OPTION_CODE ? "code address" : devsym__is_fixed(statement) ? "fixed field" : "host-only field",
+                       statement->kind == DEVSYM__KIND_MEMBER     ? "member"
+                       : statement->options & DEVSYM__OPTION_CODE ? "code address"
+                       : devsym__is_fixed(statement)              ? "fixed field"
+                                                                  : "host-only field",
                        statement->site->element_bytes);
         return;
     case DEVSYM__KIND_FOREIGN:

@@ -292,13 +292,14 @@ static devsym_status add_fixed_word(devsym__discoverer *self, uint64_t field,
         if (status == DEVSYM_ERROR_NOT_FOUND) {
             Dl_info found;
             const bool is_named = dladdr((void *)host, &found) && (uint64_t)found.dli_saddr == host;
-            return DEVSYM__REFUSE(trace,
-                                  "points to %s (%p), which is not registered; add DEVSYM_CALLBACK for it",
-                                  is_named ? found.dli_sname : "a function", (void *)host);
+            return DEVSYM__REFUSE(
+                trace, "points to %s (%p), which is not registered; add DEVSYM_CALLBACK for it",
+                is_named ? found.dli_sname : "a function", (void *)host);
         }
         DEVSYM__TRY(status);
     }
-    return devsym__add_detail(trace, DEVSYM__NO_BLOCK, device, &(devsym__counts){.first = (int64_t)host});
+    return devsym__add_detail(trace, DEVSYM__NO_BLOCK, device,
+                              &(devsym__counts){.first = (int64_t)host});
 }
 
 /* Reads the pointer only where the statement makes it meaningful: it may be uninitialised. */

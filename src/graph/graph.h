@@ -364,10 +364,12 @@ static inline uint64_t devsym__host_word(const devsym__graph *graph, size_t edge
 }
 
 static inline uint64_t devsym__load_word(const devsym__statement *statement, uint64_t address) {
-    return statement->element_bytes == 1 ? *(const uint8_t *)address : devsym__load_address(address);
+    return statement->element_bytes == 1 ? *(const uint8_t *)address
+                                         : devsym__load_address(address);
 }
 
-static inline void devsym__store_word(const devsym__statement *statement, uint64_t address, uint64_t value) {
+static inline void devsym__store_word(const devsym__statement *statement, uint64_t address,
+                                      uint64_t value) {
     if (statement->element_bytes == 1) {
         *(uint8_t *)address = (uint8_t)value;
     } else {

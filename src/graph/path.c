@@ -57,7 +57,9 @@ int devsym__path_step(char *text, size_t text_bytes, const devsym__graph *graph,
     const char *name = devsym__field_name(field.statement->site);
     const uint8_t kind = outer.statement->kind;
     /* A pointer to a base class describes the bytes of one object. */
-    const bool is_child = kind == DEVSYM__KIND_CHILD || (outer.statement->type && outer.statement->type->size_bytes > outer.statement->element_bytes);
+    const bool is_child = kind == DEVSYM__KIND_CHILD ||
+                          (outer.statement->type &&
+                           outer.statement->type->size_bytes > outer.statement->element_bytes);
     if (kind == DEVSYM__KIND_MEMBER || is_child) {
         return snprintf(text, text_bytes, "%s%s", !*name ? "" : is_child ? "->" : ".", name);
     }
@@ -68,8 +70,8 @@ int devsym__path_step(char *text, size_t text_bytes, const devsym__graph *graph,
     const int64_t element = offset / element_bytes - (offset % element_bytes < 0);
     /* In `t->row[i]`, described by the array's owner, the subscript is the one just worked out. */
     const char *subscript_end = outer.statement->type ? NULL : strrchr(name, ']');
-    return snprintf(text, text_bytes, "[%" PRId64 "]%s%s", element, subscript_end || !*name ? "" : ".",
-                    subscript_end ? subscript_end + 1 : name);
+    return snprintf(text, text_bytes, "[%" PRId64 "]%s%s", element,
+                    subscript_end || !*name ? "" : ".", subscript_end ? subscript_end + 1 : name);
 }
 
 void devsym__path_of(const devsym__graph *graph, uint32_t edge, char *path, size_t path_bytes) {

@@ -33,7 +33,8 @@ static uint64_t allowed_options(const devsym__statement *statement) {
                 : 0) |
            (statement->kind == DEVSYM__KIND_CHILD ? DEVSYM__OPTION_SCRATCH : 0) |
            (statement->kind == DEVSYM__KIND_ARRAY ? DEVSYM__OPTION_ENDS : 0) |
-           (statement->kind == DEVSYM__KIND_HOST_ONLY ? DEVSYM__OPTION_CODE : 0) | DEVSYM__OPTION_FIXED |
+           (statement->kind == DEVSYM__KIND_HOST_ONLY ? DEVSYM__OPTION_CODE : 0) |
+           DEVSYM__OPTION_FIXED |
            (statement->kind == DEVSYM__KIND_FLEXIBLE ? DEVSYM__OPTION_CAPACITY : 0);
 }
 

@@ -551,8 +551,9 @@ validate_fixed(devsym__validator *self, uint64_t address, const devsym__extent *
         }
     }
     return DEVSYM__REFUSE(trace, "%s",
-                          is_on_host(self) ? "changed on the host since the last transfer; upload again"
-                                           : DEVSYM__FIXED_CHANGED);
+                          is_on_host(self)
+                              ? "changed on the host since the last transfer; upload again"
+                              : DEVSYM__FIXED_CHANGED);
 }
 
 static inline devsym_status validate_statement(devsym__validator *self, const devsym__site *site,

@@ -21,8 +21,9 @@ typedef enum {
 } devsym__check_kind;
 
 /* Two refusals of a fixed field, which follow its path. */
-#define DEVSYM__FIXED_CHANGED \
-    "was changed by a kernel; only the host may resize, move or replace a container, a smart pointer or a code address"
+#define DEVSYM__FIXED_CHANGED                                                                  \
+    "was changed by a kernel; only the host may resize, move or replace a container, a smart " \
+    "pointer or a code address"
 #define DEVSYM__NOT_IN_SNAPSHOTS \
     "is a C++ container, a smart pointer or a code address, which a snapshot cannot hold"
 

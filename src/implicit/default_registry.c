@@ -169,7 +169,8 @@ static devsym_status upload_copy(devsym__symbol *symbol, copy *made, devsym__tim
     return list_copy(made);
 }
 
-static devsym_status make_copy(copy *made, const devsym_type *type, void *host, bool is_const, devsym__timing timing) {
+static devsym_status make_copy(copy *made, const devsym_type *type, void *host, bool is_const,
+                               devsym__timing timing) {
     devsym_registry *registry = made->registry;
     const char *name = made->name.text;
     DEVSYM__TRY(devsym__check_newcomer(registry, name, type, host));
@@ -190,7 +191,7 @@ static devsym_status make_copy(copy *made, const devsym_type *type, void *host, 
 }
 
 static devsym_status to_device(devsym_backend backend, const devsym_type *type, const void *host,
-                                int is_const, void **device, devsym__timing timing) {
+                               int is_const, void **device, devsym__timing timing) {
     copy made = {0};
     devsym_status status = !type     ? DEVSYM__REQUIRE(type)
                            : !device ? DEVSYM__REQUIRE(device)
@@ -218,8 +219,9 @@ devsym_status devsym__to_device(devsym_backend backend, const devsym_type *type,
     return to_device(backend, type, host, is_const, device, (devsym__timing){false, NULL});
 }
 
-devsym_status devsym__to_device_async(devsym_backend backend, const devsym_type *type, const void *host,
-                                int is_const, void **device, devsym_stream stream) {
+devsym_status devsym__to_device_async(devsym_backend backend, const devsym_type *type,
+                                      const void *host, int is_const, void **device,
+                                      devsym_stream stream) {
     return to_device(backend, type, host, is_const, device, (devsym__timing){true, stream});
 }
 
@@ -271,12 +273,14 @@ devsym_status devsym_update(const void *device) {
 devsym_status devsym__call_async(const void *device, int call, devsym_stream stream) {
     copy found;
     if (!find_copy(device, &found)) {
-        return refuse_address(device, call == DEVSYM__UPLOAD ? "upload" : call == DEVSYM__DOWNLOAD ? "download" : "wait");
+        return refuse_address(device, call == DEVSYM__UPLOAD     ? "upload"
+                                      : call == DEVSYM__DOWNLOAD ? "download"
+                                                                 : "wait");
     }
     const char *const name = found.name.text;
-    return call == DEVSYM__UPLOAD ? devsym_upload_async(found.registry, &name, 1, stream)
-         : call == DEVSYM__DOWNLOAD ? devsym_download_async(found.registry, &name, 1, stream)
-         : devsym_wait(found.registry, stream);
+    return call == DEVSYM__UPLOAD     ? devsym_upload_async(found.registry, &name, 1, stream)
+           : call == DEVSYM__DOWNLOAD ? devsym_download_async(found.registry, &name, 1, stream)
+                                      : devsym_wait(found.registry, stream);
 }
 
 devsym_status devsym_free(const void *device) {

@@ -80,10 +80,13 @@ static void write_value(const devsym__symbol *symbol, char *value) {
             break;
         }
         const uint64_t address = (uint64_t)value + field.offset;
-        const uint64_t field_bytes = devsym__min(devsym__opaque_bytes(field.statement), size_bytes - field.offset);
+        const uint64_t field_bytes =
+            devsym__min(devsym__opaque_bytes(field.statement), size_bytes - field.offset);
         if (devsym__is_relocated(field.statement)) {
-            for (uint64_t at = 0; !field.is_duplicate && at + sizeof(void *) <= field_bytes; at += sizeof(void *)) {
-                devsym__store_address(address + at, devsym__device_value(&symbol->mapping, &field) + (at ? field.used_bytes : 0));
+            for (uint64_t at = 0; !field.is_duplicate && at + sizeof(void *) <= field_bytes;
+                 at += sizeof(void *)) {
+                devsym__store_address(address + at, devsym__device_value(&symbol->mapping, &field) +
+                                                        (at ? field.used_bytes : 0));
             }
         } else if (devsym__is_fixed_word(field.statement)) {
             devsym__store_word(field.statement, address, field.pointer);

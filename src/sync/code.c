@@ -13,7 +13,7 @@ enum {
 /* `lock` guards the buckets. `learning` comes before it, and keeps two registries of one context
  * from building an object in the same device variable at once. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, learning = PTHREAD_MUTEX_INITIALIZER;
-static devsym__code *buckets[BUCKET_COUNT];
+static devsym__code_record *buckets[BUCKET_COUNT];
 static _Atomic uint64_t epoch;
 
 static void take_lock(void) {
@@ -34,8 +34,8 @@ __attribute__((constructor)) static void watch_forks(void) {
 }
 
 /* Puts `now` in the place of `before` in a record's bucket. NULL is the bucket's end. */
-static void replace(const void *key, const devsym__code *before, devsym__code *now) {
-    devsym__code **at = &buckets[(uint64_t)key % BUCKET_COUNT];
+static void replace(const void *key, const devsym__code_record *before, devsym__code_record *now) {
+    devsym__code_record **at = &buckets[(uint64_t)key % BUCKET_COUNT];
     while (*at && *at != before) {
         at = &(*at)->next;
     }
@@ -43,23 +43,23 @@ static void replace(const void *key, const devsym__code *before, devsym__code *n
     epoch++;
 }
 
-void devsym__link_code(devsym__code *record) {
+void devsym__link_code(devsym__code_record *record) {
     take_lock();
     record->next = NULL;
     replace(record->key, NULL, record);
     drop_lock();
 }
 
-void devsym__unlink_code(devsym__code *record) {
+void devsym__unlink_code(devsym__code_record *record) {
     take_lock();
     replace(record->key, record, record->next);
     drop_lock();
 }
 
 /* The record with this key that follows `skipped` others. */
-static const devsym__code *find(const void *key, size_t skipped) {
+static const devsym__code_record *find(const void *key, size_t skipped) {
     take_lock();
-    const devsym__code *record = buckets[(uint64_t)key % BUCKET_COUNT];
+    const devsym__code_record *record = buckets[(uint64_t)key % BUCKET_COUNT];
     while (record && (record->key != key || skipped-- > 0)) {
         record = record->next;
     }
@@ -67,32 +67,34 @@ static const devsym__code *find(const void *key, size_t skipped) {
     return record;
 }
 
-const devsym__code *devsym__find_code(const void *key) {
+const devsym__code_record *devsym__find_code(const void *key) {
     return find(key, 0);
 }
 
 /* Adds a record's words, uncounted, after those of the cache. */
-static devsym_status ask(devsym__code_cache *cache, const devsym__code *record, size_t position) {
+static devsym_status ask(devsym__code_cache *cache, const devsym__code_record *record,
+                         size_t position) {
     uint64_t *words = cache->words.items + position;
     pthread_mutex_lock(&learning);
     const int code = record->learn(words);
     pthread_mutex_unlock(&learning);
     DEVSYM__TRY(cache->device->backend->explain(code, "learning a code address"));
-    return words[0] ? DEVSYM_OK
-                    : DEVSYM__FAIL(DEVSYM_ERROR_DESCRIPTION,
-                                   "%s has no code on the device; nvcc drops device code that calls "
-                                   "a host function, so look at its warnings",
-                                   record->name);
+    return words[0]
+               ? DEVSYM_OK
+               : DEVSYM__FAIL(DEVSYM_ERROR_DESCRIPTION,
+                              "%s has no code on the device; nvcc drops device code that calls "
+                              "a host function, so look at its warnings",
+                              record->name);
 }
 
 /* Several files may register the same code. Unless they are linked with -rdc=true, each has its own
  * copy on the device, which only its own kernels can call. */
-static devsym_status learn(devsym__code_cache *cache, const devsym__code *first) {
+static devsym_status learn(devsym__code_cache *cache, const devsym__code_record *first) {
     const size_t position = cache->words.count, word_count = first->word_count;
     DEVSYM__TRY(DEVSYM__RESERVE(&cache->words, 2 * word_count));
     const uint64_t *words = cache->words.items + position;
     size_t asked_count = 0;
-    const devsym__code *record;
+    const devsym__code_record *record;
     for (size_t i = 0; (record = find(first->key, i)); i++) {
         if (!record->learn || record->word_count != word_count) {
             continue;
@@ -121,7 +123,7 @@ static devsym_status learn(devsym__code_cache *cache, const devsym__code *first)
 devsym_status devsym__translate_code(void *argument, const void *key, size_t word,
                                      uint64_t *address) {
     devsym__code_cache *cache = argument;
-    const devsym__code *record = find(key, 0);
+    const devsym__code_record *record = find(key, 0);
     if (!record || word >= record->word_count) {
         return DEVSYM_ERROR_NOT_FOUND;
     }

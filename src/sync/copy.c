@@ -69,7 +69,8 @@ static uint64_t address_of(const devsym__reading *reading, size_t number, uint32
 static bool is_described(const devsym__graph *graph, uint32_t block, uint64_t offset) {
     const size_t first = devsym__seek_field(graph, 0, block, offset);
     for (size_t at = devsym__seek_field(graph, first, block, offset + 1); at-- > first;) {
-        const devsym__statement *statement = devsym__field_at(graph, devsym__edge_by_field(graph, at)).statement;
+        const devsym__statement *statement =
+            devsym__field_at(graph, devsym__edge_by_field(graph, at)).statement;
         if (devsym__is_relocated(statement) || devsym__is_fixed_word(statement)) {
             return true;
         }
@@ -84,12 +85,14 @@ static void scrub(const devsym__reading *reading, size_t number) {
     for (size_t i = 0; i < devsym__edge_count(graph); i++) {
         const devsym__field field = devsym__field_at(graph, i);
         const uint64_t address = address_of(reading, number, field.holder) + field.offset;
-        const bool is_kept =
-            devsym__is_fixed(field.statement) ? i < graph->live_edge_count || field.is_duplicate :
-            devsym__is_relocated(field.statement) &&
-            (field.is_duplicate || (devsym__has_value(&field) && i < graph->live_edge_count) ||
-             (!devsym__is_scratch(field.statement) &&
-              is_in_copy(reading, devsym__load_address(address) + (field.start - field.pointer))));
+        const bool is_kept = devsym__is_fixed(field.statement)
+                                 ? i < graph->live_edge_count || field.is_duplicate
+                                 : devsym__is_relocated(field.statement) &&
+                                       (field.is_duplicate ||
+                                        (devsym__has_value(&field) && i < graph->live_edge_count) ||
+                                        (!devsym__is_scratch(field.statement) &&
+                                         is_in_copy(reading, devsym__load_address(address) +
+                                                                 (field.start - field.pointer))));
         memset((void *)address, 0, is_kept ? 0 : devsym__opaque_bytes(field.statement));
     }
     /* Fields that only a symbol outside the call describes have not been translated. */

@@ -209,7 +209,8 @@ static devsym_status write_changed(devsym__reading *reading, devsym__writes *wri
     for (size_t i = 0; i < reading->symbols.count; i++) {
         devsym__symbol *symbol = reading->symbols.items[i];
         if (reading->validation.subjects[i].has_changed &&
-            (has_other_inputs || symbol->mapping.graph->has_inputs || symbol->mapping.records)) {
+            (has_other_inputs || symbol->is_input || symbol->mapping.graph->has_inputs ||
+             symbol->mapping.records)) {
             follow_host(reading->engine, symbol);
         }
     }

@@ -23,8 +23,12 @@ typedef struct {
     DEVSYM__VECTOR(grid) grids;
 } unpacker;
 
+static inline bool is_const_struct(const unpacker *self, size_t number, size_t block) {
+    return block == 0 && self->plan->symbols.items[number]->is_input;
+}
+
 static inline bool is_partial(const unpacker *self, size_t number, size_t block) {
-    return self->are_all_partial ||
+    return self->are_all_partial || is_const_struct(self, number, block) ||
            (devsym__block_at(self->spaces[number].graph, block)->flags & DEVSYM__BLOCK_IRREGULAR) ||
            (block > 0 && devsym__record_of(self->plan->mappings.items[number], block));
 }
@@ -106,9 +110,9 @@ static devsym_status add_piece(unpacker *self, const devsym__piece *piece, size_
     const devsym__graph *graph = self->spaces[piece->mapping].graph;
     const devsym__payload *record = piece->first ? devsym__record_of(mapping, piece->first) : NULL;
     const bool has_changed = graph != mapping->graph;
-    const bool is_run = !self->are_all_partial && !record &&
-                        (has_changed || (piece->flags & DEVSYM__BLOCK_WRITTEN)) &&
-                        devsym__suits_run(graph, piece);
+    const bool is_run =
+        !self->are_all_partial && !record && !is_const_struct(self, piece->mapping, piece->first) &&
+        (has_changed || (piece->flags & DEVSYM__BLOCK_WRITTEN)) && devsym__suits_run(graph, piece);
     DEVSYM__TRY(is_run ? devsym__add_run(&self->writes->list, graph, mapping->places, piece)
                        : DEVSYM_OK);
     if (is_run && !((has_changed ? graph->block_flags : piece->flags) & DEVSYM__BLOCK_IRREGULAR)) {
@@ -136,18 +140,39 @@ static inline bool is_strided(const devsym__field *field) {
     return field->statement->options & DEVSYM__OPTION_STRIDED;
 }
 
+/* Whether the download writes the field's elements for its sake. As in C, `const` is shallow: it
+ * covers a struct with its flexible member, but not an array in it that a pointer describes as
+ * writable. In any other struct of the call, that struct's symbol writes them. */
+static bool writes_target(const unpacker *self, size_t number, const devsym__space *space,
+                          const devsym__field *field) {
+    if (!(field->statement->target_flags & DEVSYM__BLOCK_WRITTEN) || !devsym__has_target(field)) {
+        return false;
+    }
+    if (devsym__is_in_image(space->graph, field->target)) {
+        return is_partial(self, number, field->target) &&
+               !(field->statement->kind == DEVSYM__KIND_FLEXIBLE &&
+                 is_const_struct(self, number, field->target));
+    }
+    const uint64_t host = devsym__block_at(space->graph, field->target)->host;
+    for (size_t i = 0; i < self->plan->symbols.count; i++) {
+        if (is_const_struct(self, i, 0) && devsym__host_of(self->plan->symbols.items[i]) == host &&
+            self->spaces[i].offsets[0] == space->offsets[field->target]) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Adds what a graph owns and may write in partial blocks, up to the counts or the capacities. */
 static devsym_status list_written(const unpacker *self, size_t number, const devsym__space *space,
                                   bool has_room, devsym__ranges *written) {
     const devsym__graph *graph = space->graph;
-    DEVSYM__TRY(is_partial(self, number, 0)
+    DEVSYM__TRY(is_partial(self, number, 0) && !is_const_struct(self, number, 0)
                     ? devsym__add_range(written, space->offsets[0], graph->struct_bytes)
                     : DEVSYM_OK);
     for (size_t i = 0; i < graph->live_edge_count; i++) {
         const devsym__field field = devsym__field_at(graph, i);
-        if ((field.statement->target_flags & DEVSYM__BLOCK_WRITTEN) && devsym__has_target(&field) &&
-            devsym__is_in_image(graph, field.target) && is_partial(self, number, field.target) &&
-            (has_room || !is_strided(&field))) {
+        if (writes_target(self, number, space, &field) && (has_room || !is_strided(&field))) {
             DEVSYM__TRY(devsym__add_range(written, space->offsets[field.target] + field.start,
                                           has_room ? field.room_bytes : field.used_bytes));
         }
@@ -156,11 +181,12 @@ static devsym_status list_written(const unpacker *self, size_t number, const dev
 }
 
 /* In the grid types, the shape follows the pointer. */
-static devsym_status list_grids(unpacker *self, const devsym__space *space) {
+static devsym_status list_grids(unpacker *self, size_t number) {
+    const devsym__space *space = &self->spaces[number];
     for (size_t i = 0; space->graph->has_strided && i < space->graph->live_edge_count; i++) {
         const devsym__field field = devsym__field_at(space->graph, i);
-        if (is_strided(&field) && (field.statement->target_flags & DEVSYM__BLOCK_WRITTEN) &&
-            field.used_bytes > 0 && devsym__is_in_image(space->graph, field.target)) {
+        if (is_strided(&field) && field.used_bytes > 0 &&
+            writes_target(self, number, space, &field)) {
             DEVSYM__TRY(
                 DEVSYM__PUSH(&self->grids,
                              (grid){{space->offsets[field.target] + field.start, field.used_bytes},
@@ -237,7 +263,7 @@ static devsym_status list_partial(unpacker *self) {
     for (size_t i = 0; i < self->plan->mappings.count; i++) {
         const devsym__graph *graph = self->spaces[i].graph;
         DEVSYM__TRY(list_written(self, i, &self->spaces[i], false, &self->written));
-        DEVSYM__TRY(list_grids(self, &self->spaces[i]));
+        DEVSYM__TRY(list_grids(self, i));
         for (uint32_t block = devsym__block_count(self->plan->layout.spaces[i].graph);
              block < devsym__block_count(graph); block++) {
             DEVSYM__TRY(devsym__is_in_image(graph, block) ? add_block(self, i, block, &(size_t){0})
@@ -291,10 +317,6 @@ static devsym_status find_inputs(unpacker *self) {
     devsym__protection *protection = &self->writes->protection;
     DEVSYM__TRY(devsym__find_protection(protection, self->spaces, symbols.count));
     for (size_t i = 0; i < symbols.count; i++) {
-        const devsym__block *root = devsym__block_at(self->spaces[i].graph, 0);
-        DEVSYM__TRY(symbols.items[i]->is_input
-                        ? devsym__add_range(&protection->unwritable, root->host, root->size_bytes)
-                        : DEVSYM_OK);
         const devsym__built_type *built = devsym__as_built(symbols.items[i]->type);
         DEVSYM__TRY(built ? built->list_inputs(symbols.items[i]->context, &protection->unwritable)
                           : DEVSYM_OK);

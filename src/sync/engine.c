@@ -21,7 +21,8 @@ devsym_status devsym__engine_start(devsym__engine *engine, const devsym_options 
         options->flags & DEVSYM_FLAG_PARALLEL_DESCRIPTIONS,
         !(options->flags & DEVSYM_FLAG_NO_SIGNALS),
         engine->device.backend->id == DEVSYM_BACKEND_CUDA ? is_cuda_address : NULL,
-        devsym__translate_code, &engine->code};
+        devsym__translate_code,
+        &engine->code};
     engine->code.device = &engine->device;
     return engine->workers ? devsym__transport_start(&engine->transport, options)
                            : DEVSYM_ERROR_NO_MEMORY;

@@ -60,14 +60,17 @@ static void send_run(const devsym__run *run, const devsym__task *task) {
                 if (field.is_duplicate) {
                     continue;
                 }
-                const uint64_t device = devsym__has_target(&field) ? self.places[field.target].device + field.pointer : 0;
+                const uint64_t device = devsym__has_target(&field)
+                                            ? self.places[field.target].device + field.pointer
+                                            : 0;
                 devsym__patch_pointer(task, at, device);
                 if (devsym__has_ends(field.statement)) {
                     devsym__patch_pointer(task, at + sizeof(void *), device + field.used_bytes);
                     devsym__patch_pointer(task, at + 2 * sizeof(void *), device + field.used_bytes);
                 }
             } else if (!devsym__is_fixed_word(field.statement)) {
-                devsym__patch_zeros(task, (devsym__range){at, devsym__opaque_bytes(field.statement)});
+                devsym__patch_zeros(task,
+                                    (devsym__range){at, devsym__opaque_bytes(field.statement)});
             } else if (field.statement->options & DEVSYM__OPTION_CODE) {
                 devsym__patch_pointer(task, at, field.pointer);
             }

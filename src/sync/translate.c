@@ -9,14 +9,17 @@ typedef struct {
     uint32_t number;
     devsym__changes changes[DEVSYM__MAX_CHUNKS];
     bool has_failed[DEVSYM__MAX_CHUNKS];
-    uint32_t refused[DEVSYM__MAX_CHUNKS]; /* a fixed edge that a kernel changed, or DEVSYM__NO_EDGE */
+    uint32_t
+        refused[DEVSYM__MAX_CHUNKS]; /* a fixed edge that a kernel changed, or DEVSYM__NO_EDGE */
 } translator;
 
 static inline uint64_t twin_of(const devsym__space *space, const devsym__field *field) {
-    return devsym__has_target(field) ? space->base + space->offsets[field->target] + field->pointer : 0;
+    return devsym__has_target(field) ? space->base + space->offsets[field->target] + field->pointer
+                                     : 0;
 }
 
-/* Returns false if a kernel changed the field. Another edge for it may have translated it before. */
+/* Returns false if a kernel changed the field. Another edge for it may have translated it before.
+ */
 static inline bool translate_fixed(const devsym__mapping *mapping, const devsym__space *space,
                                    size_t edge, const devsym__field *field, uint64_t address) {
     if (devsym__is_fixed_word(field->statement)) {
@@ -31,10 +34,12 @@ static inline bool translate_fixed(const devsym__mapping *mapping, const devsym_
         return true;
     }
     const uint64_t value = devsym__load_address(address), twin = twin_of(space, field);
-    bool is_intact = value == devsym__device_value(mapping, field) || (value == twin && mapping->records);
+    bool is_intact =
+        value == devsym__device_value(mapping, field) || (value == twin && mapping->records);
     devsym__store_address(address, twin);
     for (uint64_t word = 1; devsym__has_ends(field->statement) && word < 3; word++) {
-        is_intact &= devsym__load_address(address + word * sizeof(void *)) == value + field->used_bytes;
+        is_intact &=
+            devsym__load_address(address + word * sizeof(void *)) == value + field->used_bytes;
         devsym__store_address(address + word * sizeof(void *), twin + field->used_bytes);
     }
     return is_intact;
@@ -52,7 +57,8 @@ static void translate_chunk(void *argument, devsym__chunk chunk) {
         const uint64_t address = space.base + space.offsets[field.holder] + field.offset;
         if (devsym__is_fixed(field.statement)) {
             /* No description gets past the statement of a hidden one. */
-            if (i < space.graph->live_edge_count && refused == DEVSYM__NO_EDGE && !translate_fixed(&mapping, &space, i, &field, address)) {
+            if (i < space.graph->live_edge_count && refused == DEVSYM__NO_EDGE &&
+                !translate_fixed(&mapping, &space, i, &field, address)) {
                 refused = (uint32_t)i;
             }
             continue;

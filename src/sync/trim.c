@@ -97,8 +97,10 @@ static devsym_status add_relocation(trimmer *self, const devsym__mapping *mappin
                                     devsym__range field, uint64_t lead_bytes) {
     const uint64_t holder = mapping->places[block].device;
     for (uint64_t at = 0; at < field.size_bytes; at += sizeof(void *)) {
-        DEVSYM__TRY(DEVSYM__PUSH(&self->relocations, (relocation){holder + field.start + at, at ? (uint64_t)-1 : lead_bytes, holder,
-                                                         devsym__record_of(mapping, block), 0}));
+        DEVSYM__TRY(
+            DEVSYM__PUSH(&self->relocations,
+                         (relocation){holder + field.start + at, at ? (uint64_t)-1 : lead_bytes,
+                                      holder, devsym__record_of(mapping, block), 0}));
     }
     return DEVSYM_OK;
 }
@@ -114,7 +116,9 @@ static devsym_status add_edges(trimmer *self, const devsym__reading *reading) {
             holder = reading ? devsym__recorded_block(reading, holder) : holder;
             DEVSYM__TRY(devsym__is_relocated(field.statement) && !field.is_duplicate
                             ? add_relocation(self, &self->known.items[holder.graph]->mapping,
-                                             holder.block, (devsym__range){field.offset, devsym__opaque_bytes(field.statement)},
+                                             holder.block,
+                                             (devsym__range){field.offset,
+                                                             devsym__opaque_bytes(field.statement)},
                                              field.start - field.pointer)
                             : DEVSYM_OK);
         }
@@ -128,7 +132,10 @@ static devsym_status add_shared_fields(trimmer *self, const devsym__mapping *map
         const devsym__payload *record = mapping->records[i];
         for (size_t j = 0; record && j < record->opaque.count; j++) {
             DEVSYM__TRY(record->opaque.items[j].is_pointer
-                            ? add_relocation(self, mapping, i, (devsym__range){record->opaque.items[j].offset, record->opaque.items[j].size_bytes}, 0)
+                            ? add_relocation(self, mapping, i,
+                                             (devsym__range){record->opaque.items[j].offset,
+                                                             record->opaque.items[j].size_bytes},
+                                             0)
                             : DEVSYM_OK);
         }
     }

@@ -45,12 +45,14 @@ static devsym_status add_fields(packer *self, const devsym__mapping *mapping, ui
         if (devsym__is_relocated(field.statement)) {
             for (uint64_t at = 0; !field.is_duplicate && at < size_bytes; at += sizeof(void *)) {
                 DEVSYM__TRY(devsym__index_add(&self->list->pointers, offset + field.offset + at,
-                                              devsym__device_value(mapping, &field) + (at ? field.used_bytes : 0)));
+                                              devsym__device_value(mapping, &field) +
+                                                  (at ? field.used_bytes : 0)));
             }
         } else if (!devsym__is_fixed_word(field.statement)) {
             DEVSYM__TRY(devsym__add_range(&self->list->zeros, offset + field.offset, size_bytes));
         } else if (field.statement->options & DEVSYM__OPTION_CODE) {
-            DEVSYM__TRY(devsym__index_add(&self->list->pointers, offset + field.offset, field.pointer));
+            DEVSYM__TRY(
+                devsym__index_add(&self->list->pointers, offset + field.offset, field.pointer));
         }
         DEVSYM__TRY(is_partial(mapping, block)
                         ? devsym__add_range(&self->parts, offset + field.offset, size_bytes)

@@ -120,6 +120,48 @@ PATH_TEST(a_const_host_object_is_never_written) {
     REQUIRE(total == 8 && values[1] == 3);
 }
 
+typedef struct {
+    int steps, storage[4];
+    int *values;
+} bind_buffered;
+DEVSYM_TYPE(bind_buffered, b) {
+    DEVSYM_ARRAY(b->values, 2);
+}
+static DEVSYM__DEVICE bind_buffered bind_buffer;
+static DEVSYM__DEVICE int bind_row[4];
+
+PATH_TEST(a_writable_array_inside_its_const_struct_comes_back) {
+    bind_buffered *host = NEW(bind_buffered, 1);
+    host->values = host->storage + 1;
+    OK(DEVSYM_BIND(registry, bind_buffered, bind_buffer, (const bind_buffered *)host));
+    OK(path_upload());
+    SET_ON_DEVICE("bind_buffer", host->steps, 9);
+    fill_on_device((int *)device_address("bind_buffer", host->storage), 4, 7);
+    OK(path_download());
+    REQUIRE(host->steps == 0 && host->values == host->storage + 1);
+    REQUIRE(host->storage[0] == 0 && is_filled(host->values, 2, 7) && host->storage[3] == 0);
+}
+
+PATH_TEST(a_writable_array_inside_another_symbols_const_value_comes_back) {
+    static int row[4];
+    fill(row, 4, 1);
+    OK(DEVSYM_BIND_VALUE(registry, bind_row, (const int(*)[4]) & row));
+    OK(DEVSYM_BIND_ARRAY(registry, bind_out, row + 1, 2));
+    OK(path_upload());
+    SET_ON_DEVICE("bind_row", row[0], 9);
+    DEVSYM_LAUNCH(bind_add, 2, 4);
+    OK(path_download());
+    REQUIRE(row[0] == 1 && is_filled(row + 1, 2, 5) && row[3] == 1);
+
+    /* The same host memory again, with a device copy of its own. */
+    OK(devsym_release(registry, "bind_row"));
+    OK(devsym_upload(registry, "bind_out"));
+    OK(DEVSYM_BIND_VALUE(registry, bind_row, (const int(*)[4]) & row));
+    DEVSYM_LAUNCH(bind_add, 2, 4);
+    OK(path_download());
+    REQUIRE(row[0] == 1 && is_filled(row + 1, 2, 9) && row[3] == 1);
+}
+
 TEST(no_call_writes_a_const_struct) {
     int_array *list = new_array(4, 0), *other = new_array(4, 10);
     OK(DEVSYM_BIND(registry, int_array, bind_known, (const int_array *)list));
