@@ -163,8 +163,9 @@ template <class T> constexpr bool is_plain();
 
 template <class T, class... Part> constexpr bool has_plain_parts(list<Part...>) {
     if constexpr (form_of<T> == form::listed) {
-        /* Otherwise a description must run, to check that the list is complete. */
-        return !std::is_polymorphic_v<T> && (is_plain<Part>() && ...) &&
+        /* Otherwise a description must run, to check that the list is complete. A listed reference
+         * looks like a member, but keeps its class from being assigned as bytes. */
+        return std::is_trivially_copy_assignable_v<std::remove_cv_t<T> > && (is_plain<Part>() && ...) &&
                sizeof(T) < (word_bytes + ... + room_for<Part>);
     } else {
         return (is_plain<Part>() && ...);

@@ -34,6 +34,8 @@ template <class T> constexpr bool is_copied_anywhere() {
     }
 }
 
+template <class T> constexpr bool is_made_by_copy = std::is_final_v<T> && std::is_copy_constructible_v<T> && is_copied_anywhere<T>();
+
 /* A constructor would call the host-only ones of any containers. But a destructor too sets its
  * class's table pointers, before it does anything else. So the kernel begins to destroy a subclass
  * that overrides nothing, and a member of that ends the thread. `barrier` keeps nvcc from compiling
@@ -65,7 +67,7 @@ template <class T> __device__ specimen<T> specimen_of;
 
 template <class T> __global__ void make_specimen(specimen<T> *memory) {
     void *const object = memory->bytes[0];
-    if constexpr (std::is_copy_constructible_v<T> && is_copied_anywhere<T>()) {
+    if constexpr (is_made_by_copy<T>) {
         ::new (object) T(*static_cast<const T *>(static_cast<void *>(memory->bytes[1])));
     } else if constexpr (std::is_final_v<T>) {
         static_assert(never<T>, "devsym: a virtual class with container members must not be final");

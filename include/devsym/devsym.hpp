@@ -51,7 +51,7 @@ inline void check(devsym_status status) {
     }
 }
 
-/* The descriptor of T, for the C interface. That of a const T makes all of it an input. */
+/* The descriptor of T, for the C interface. That of a const T keeps downloads from writing it. */
 template <class T> const devsym_type *type_of() {
     if constexpr (!detail::accepts<T>) {
         return nullptr;

@@ -2,8 +2,6 @@
 #ifndef DEVSYM_REFLECT_HPP
 #define DEVSYM_REFLECT_HPP
 
-#include <devsym/repeat.hpp>
-
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
@@ -27,6 +25,7 @@ struct place {
 
 template <class... T> struct members {
     using types = list<T...>;
+    static constexpr std::size_t count = sizeof...(T);
     place places[sizeof...(T) + 1];
 };
 
@@ -90,7 +89,7 @@ constexpr text item_of(const char *at, std::size_t index) {
     return name;
 }
 
-/* ---- Counting an aggregate's members -------------------------------------------------------- */
+/* ---- An aggregate's members ----------------------------------------------------------------- */
 
 /* Initialises a member of any type, a reference too. */
 struct anything {
@@ -118,14 +117,34 @@ template <class T, class... Value, class = decltype(T{std::declval<Value>()...})
 std::true_type initialises(number<0>, list<Value...>);
 template <class T> std::false_type initialises(...);
 
-#define DEVSYM__BRACES(i) \
-    {}
-#define DEVSYM__INITIALISES(n)                                                                   \
-    template <class T, class... Value>                                                           \
-    auto initialises(number<n>, list<Value...>)                                                  \
-        ->decltype(void(T{DEVSYM__UP_TO_##n(DEVSYM__BRACES), std::declval<Value>()...}), std::true_type());
-DEVSYM__EACH_COUNT(DEVSYM__INITIALISES)
-#undef DEVSYM__INITIALISES
+template <class T> members<> bind_members(T &, number<0>) {
+    return {};
+}
+
+/* A bit-field has no address, and gives that of a copy. It travels as bytes, so that is not used. */
+template <class T> place place_of(const T &member) {
+    return {detail::address_of(member), 0};
+}
+
+/* Those two functions for each other count. nvcc takes an empty pack after braces for one value, so
+ * that case has its own overload. */
+#define DEVSYM__BRACES(i) {}
+#define DEVSYM__BINDING(i) m##i
+#define DEVSYM__TYPE_OF_BINDING(i) decltype(m##i)
+#define DEVSYM__PLACE_OF_BINDING(i) detail::place_of(m##i)
+#define DEVSYM__FOR_COUNT(n) \
+    template <class T> auto initialises(number<n>, list<>)->decltype(void(T{DEVSYM__UP_TO_##n(DEVSYM__BRACES)}), std::true_type()); \
+    template <class T, class... Value, class = std::enable_if_t<(sizeof...(Value) > 0)>> \
+    auto initialises(number<n>, list<Value...>)->decltype(void(T{DEVSYM__UP_TO_##n(DEVSYM__BRACES), std::declval<Value>()...}), std::true_type()); \
+    template <class T> auto bind_members(T &object, number<n>) { \
+        auto &[DEVSYM__UP_TO_##n(DEVSYM__BINDING)] = object; \
+        return members<DEVSYM__UP_TO_##n(DEVSYM__TYPE_OF_BINDING)>{{DEVSYM__UP_TO_##n(DEVSYM__PLACE_OF_BINDING)}}; \
+    }
+#include <devsym/repeat.hpp>
+#undef DEVSYM__FOR_COUNT
+#undef DEVSYM__PLACE_OF_BINDING
+#undef DEVSYM__TYPE_OF_BINDING
+#undef DEVSYM__BINDING
 #undef DEVSYM__BRACES
 
 template <class T, std::size_t N, class... Value>
@@ -179,32 +198,6 @@ template <class T> constexpr bool is_reflected() {
         return true;
     }
 }
-
-/* ---- Their types and places ----------------------------------------------------------------- */
-
-template <class T> members<> bind_members(T &, number<0>) {
-    return {};
-}
-
-/* A bit-field has no address, and gives that of a copy. It travels as bytes, so that is not used. */
-template <class T> place place_of(const T &member) {
-    return {address_of(member), 0};
-}
-
-#define DEVSYM__BINDING(i) m##i
-#define DEVSYM__TYPE_OF_BINDING(i) decltype(m##i)
-#define DEVSYM__PLACE_OF_BINDING(i) detail::place_of(m##i)
-#define DEVSYM__BIND_MEMBERS(n)                                           \
-    template <class T> auto bind_members(T &object, number<n>) {          \
-        auto &[DEVSYM__UP_TO_##n(DEVSYM__BINDING)] = object;              \
-        return members<DEVSYM__UP_TO_##n(DEVSYM__TYPE_OF_BINDING)>{       \
-            {DEVSYM__UP_TO_##n(DEVSYM__PLACE_OF_BINDING)}};               \
-    }
-DEVSYM__EACH_COUNT(DEVSYM__BIND_MEMBERS)
-#undef DEVSYM__BIND_MEMBERS
-#undef DEVSYM__PLACE_OF_BINDING
-#undef DEVSYM__TYPE_OF_BINDING
-#undef DEVSYM__BINDING
 
 template <class T> auto reflect(T &object) {
     return detail::bind_members(object, number<count_members<T>()>());
