@@ -34,12 +34,14 @@ template <class T> constexpr bool is_copied_anywhere() {
     }
 }
 
-template <class T> constexpr bool is_made_by_copy = std::is_final_v<T> && std::is_copy_constructible_v<T> && is_copied_anywhere<T>();
+template <class T> constexpr bool is_made_by_copy = std::is_copy_constructible_v<T> && is_copied_anywhere<T>();
 
 /* A constructor would call the host-only ones of any containers. But a destructor too sets its
  * class's table pointers, before it does anything else. So the kernel begins to destroy a subclass
  * that overrides nothing, and a member of that ends the thread. `barrier` keeps nvcc from compiling
- * T's own destructor for the device. */
+ * T's own destructor for the device, and the call of it that nvcc warns about is never reached. */
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress 20011, 20014
 struct thread_ender {
     __host__ __device__ ~thread_ender() {
 #ifdef __CUDA_ARCH__
@@ -58,6 +60,7 @@ template <class T> struct subclass : barrier<T> {
 template <class T> __host__ __device__ void destroy(T *object) {
     object->T::~T();
 }
+#pragma nv_diagnostic pop
 
 /* The object that gets the table pointers, and then zeros to copy it from. */
 template <class T> struct alignas(T) specimen {
