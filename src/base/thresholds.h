@@ -44,8 +44,8 @@ extern struct devsym__tunable {
  * bitmap. */
 #define DEVSYM__MAX_SORTED_RANGES 256
 #define DEVSYM__MIN_SORTED_RANGE_BYTES (16 * DEVSYM__KIB)
-/* A trace that has this many visits and no repeat looks for repeats among only one visit in so many.
- */
+/* A trace that has this many visits and no repeat looks for repeats among only one visit in so
+ * many. */
 #define DEVSYM__MIN_BETTING_VISITS 128
 #define DEVSYM__VISITS_PER_SAMPLE 16
 /* Workers trace this many objects between two merges, so that their tables stay in the cache. */

@@ -57,9 +57,10 @@ static devsym_status read_elements(devsym__engine *engine, const devsym__symbol 
     devsym__segment segment = {.device = symbol->root->place.device,
                                .size_bytes = whole.size_bytes};
     const devsym__ranges windows = devsym__one_range(&whole);
-    DEVSYM__TRY(devsym__pipe_image(&engine->transport, DEVSYM__DOWN,
-                                   (devsym__route){.segments = &(devsym__segments){&segment, 1, 1}, .stream = stream},
-                                   &windows, &value));
+    DEVSYM__TRY(devsym__pipe_image(
+        &engine->transport, DEVSYM__DOWN,
+        (devsym__route){.segments = &(devsym__segments){&segment, 1, 1}, .stream = stream},
+        &windows, &value));
     *elements = devsym__elements_of(type, &value);
     /* To DLPack, a rank of 0 means one element. */
     if (elements->shape.rank == 0) {
