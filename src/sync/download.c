@@ -39,6 +39,7 @@ static devsym_status check_hosts(download *self) {
         DEVSYM__TRY(old.symbol->mapping.may_lag ? DEVSYM__RESERVE(&self->olds, 1) : DEVSYM_OK);
         DEVSYM__TRY(devsym__follow_host_shape(self->reading.engine, old.symbol, 0, &old.graph));
         if (old.graph) {
+            // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): room was reserved
             self->olds.items[self->olds.count++] = old;
         }
     }

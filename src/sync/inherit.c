@@ -33,6 +33,7 @@ static const devsym__mapping *old_mapping(const inheritor *self, size_t number) 
 
 static shared_record *find_record(const inheritor *self, const devsym__payload *record) {
     const size_t rank = DEVSYM__RANK(&self->records, (uint64_t)record);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): an empty list gives rank 0
     return rank > 0 && self->records.items[rank - 1].record == (uint64_t)record
                ? &self->records.items[rank - 1]
                : NULL;

@@ -179,6 +179,7 @@ static devsym_status index_others(devsym__layout *layout, devsym__mappings mappi
                                               layout->pieces.items[i].offset));
                 DEVSYM__TRY(i + 1 == mappings.count ? DEVSYM__SORT(roots) : DEVSYM_OK);
             }
+            // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a root has a record
             const devsym__pair *root = devsym__index_find(roots, (uint64_t)mapping->records[block]);
             if (root) {
                 layout->offsets[first + block] = root->value;

@@ -77,6 +77,7 @@ static void mark_staying(lister *self, devsym__symbols symbols, devsym__mappings
         old->places[devsym__field_at(old->graph, owner.before.edge).target].device;
     listed_slot *listed = &self->listed.items[DEVSYM__FLOOR(&self->listed, block)];
     if (new->places[field.target].device == block) {
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): every owner's block is listed
         listed->slot.kind = DEVSYM__SLOT_STAYS;
         listed->slot.new_lead_bytes = field.start - field.pointer;
         listed->new_field = field_segment(new, &field);

@@ -18,6 +18,7 @@ typedef struct {
 static inline devsym_status mark_sent(packer *self, uint64_t offset, uint64_t size_bytes) {
     if (self->is_open) {
         devsym__range *last = &self->sent.items[self->sent.count - 1];
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): an open list has a range
         last->size_bytes = offset + size_bytes - last->start;
         return DEVSYM_OK;
     }
