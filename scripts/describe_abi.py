@@ -18,6 +18,11 @@ from typing import Any
 Node = dict[str, Any]
 LIBRARIES = ("libdevsym", "libdevsym_mpi")
 HEADERS = sorted(Path("include/devsym").glob("*.h"))
+# These may grow although they state no size. Only the library makes a tracer, and an extent's
+# `options` says which of its later fields exist.
+GROWING = ("devsym__tracer", "devsym__extent")
+# Constants that describe the compiler or the back end.
+CIRCUMSTANTIAL = ("DEVSYM__HAS_", "DEVSYM__FINDER")
 NUMERIC_MACRO = re.compile(
     r"^#define (DEVSYM_(?!VERSION)\w+) +[(\d][\dxXuUlL<() ]*(?:/\*|$)", re.MULTILINE
 )
@@ -59,14 +64,17 @@ def records(tree: Node) -> Iterator[tuple[str, str, Node]]:
                 yield node["name"], node["name"], untagged[owned]
 
 
-def layout_facts(name: str, spelling: str, record: Node) -> Iterator[str]:
+def layout_facts(
+    name: str, spelling: str, record: Node, inner_aliases: dict[str, str]
+) -> Iterator[str]:
     fields = [field for field in children(record, "FieldDecl") if "name" in field]
     # A struct that states its own size may grow at the end.
-    if not fields or fields[0]["name"] != "struct_bytes":
+    if name not in GROWING and (not fields or fields[0]["name"] != "struct_bytes"):
         yield fact(f"struct {name} has %lld bytes", f"sizeof({spelling})")
     yield fact(f"struct {name} is aligned to %lld", f"_Alignof({spelling})")
     for field in fields:
         field_type = re.sub(r" at [^)]*", "", field["type"]["qualType"])
+        field_type = re.sub(r"\w+", lambda m: inner_aliases.get(m[0], m[0]), field_type)
         yield fact(
             f"field {name}.{field['name']} at %lld: {field_type}",
             f"offsetof({spelling}, {field['name']})",
@@ -74,11 +82,17 @@ def layout_facts(name: str, spelling: str, record: Node) -> Iterator[str]:
 
 
 def facts(tree: Node) -> Iterator[str]:
+    aliases = {
+        alias["name"]: alias["type"]["qualType"]
+        for alias in filter(is_ours, children(tree, "TypedefDecl"))
+        if "ownedTagDecl" not in alias["inner"][0]
+    }
+    # The names that macros make up for a type are no part of the interface.
+    inner_aliases = {name: aliases[name] for name in aliases if "__devsym_" in name}
     for name, spelling, record in records(tree):
-        yield from layout_facts(name, spelling, record)
-    for alias in filter(is_ours, children(tree, "TypedefDecl")):
-        if "ownedTagDecl" not in alias["inner"][0]:
-            yield fact(f"typedef {alias['name']}: {alias['type']['qualType']}")
+        yield from layout_facts(name, spelling, record, inner_aliases)
+    for name in aliases.keys() - inner_aliases:
+        yield fact(f"typedef {name}: {aliases[name]}")
     constants = [
         constant["name"]
         for enumeration in children(tree, "EnumDecl")
@@ -87,7 +101,7 @@ def facts(tree: Node) -> Iterator[str]:
     for header in HEADERS:
         constants += NUMERIC_MACRO.findall(header.read_text())
     for constant in constants:
-        if not constant.startswith("DEVSYM__HAS_"):  # these describe the compiler
+        if not constant.startswith(CIRCUMSTANTIAL):
             yield fact(f"constant {constant} = %lld", constant)
 
 
