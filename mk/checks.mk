@@ -11,13 +11,13 @@ check: $(CHECKS)
 check-packaging check-headers: check-%: | library-deps
 	@$(CHECK_ENVIRONMENT) tests/checks/$*.sh
 
-check-docs: $(STATIC_LIBRARY) $(if $(MPICC),$(MPI_STATIC_LIBRARY))
+check-docs: $(STATIC_LIBRARY) $(GPU_PROBE) $(if $(MPICC),$(MPI_STATIC_LIBRARY))
 	@$(CHECK_ENVIRONMENT) python3 tests/checks/docs.py $(or $(PAGES),$(wildcard README.md docs/*.md))
 
 check-layers: $(LIBRARY_OBJECTS)
 	@python3 tests/checks/layers.py $(BUILD)/obj $(LIBRARY_SOURCES)
 
-$(BUILD)/libdevsym.abi: all mpi
+$(BUILD)/libdevsym.abi: all mpi scripts/describe_abi.py
 	$(Q)python3 scripts/describe_abi.py $(BUILD)/lib $(MPI_INCLUDES) >$@
 
 check-abi: $(BUILD)/libdevsym.abi

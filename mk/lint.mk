@@ -1,10 +1,11 @@
 # Formatting and static checks, with warnings as errors. FILES="a.c b.h" checks only those.
 # clang-tidy sees each file as the host back end builds it. It cannot parse current CUDA C++,
 # so files that only nvcc compiles rely on its warnings (WERROR=1), and the OpenACC rival on gcc's.
+# So do the files of tests/checks/examples, which compile only after a page of the manual.
 
 FILES ?= $(shell find include src kernels mpi samples tests bench scripts -type f)
 FORMATTED := $(filter %.c %.h %.cc %.cu %.cuh,$(FILES))
-TIDIED := $(call only_for,host,$(filter-out kernels/%.cu bench/% $(UNBUILT_MPI_FILES),$(filter %.c %.cc %.cu,$(FILES))))
+TIDIED := $(call only_for,host,$(filter-out kernels/%.cu bench/% tests/checks/examples/% $(UNBUILT_MPI_FILES),$(filter %.c %.cc %.cu,$(FILES))))
 CUDA_C_FILES := $(filter-out %_openacc.c $(UNBUILT_MPI_FILES),$(filter bench/%.c %_gpu.c,$(FILES)))
 TIDIED += $(if $(NVCC),$(CUDA_C_FILES))
 $(CUDA_C_FILES:%=tidy/%): TIDY_FLAGS += -UDEVSYM_HOST -Ibench -isystem $(CUDA_HOME)/include

@@ -1,5 +1,5 @@
 /* Runs one program before and after its conversion to devsym, and checks both against the CPU.
- * docs/migrating.md goes through the conversion. */
+ * docs/getting-started.md goes through the conversion. */
 #include "rain.h"
 #include "sample.h"
 
