@@ -73,7 +73,7 @@ foreach(kernel IN LISTS kernels)
     if(DEVSYM_NVCC)
         set(fatbin ${name}.fatbin)
         add_custom_command(OUTPUT ${fatbin} DEPENDS "${kernel}" ${kernel_headers} VERBATIM
-            COMMAND "${DEVSYM_NVCC}" -std=c++17 -O2 ${nvcc_flags} "-I${root}/include" "-I${root}/src"
+            COMMAND "${DEVSYM_NVCC}" -std=c++17 -O2 --threads 0 ${nvcc_flags} "-I${root}/include" "-I${root}/src"
                 "-I${root}" -fatbin "${kernel}" -o ${fatbin})
     endif()
     add_custom_command(OUTPUT ${name}_image.c DEPENDS ${fatbin} VERBATIM

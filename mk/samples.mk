@@ -13,7 +13,7 @@ $(BUILD)/host/samples/%.o $(BUILD)/cuda/samples/%.o: INCLUDES += -Isamples
 
 define sample_rules
 $1_SOURCES ?= $$(wildcard samples/$1/*.c samples/$1/*.cu)
-$(BUILD)/host/bin/$1: $$(call objects_for,host,$$($1_SOURCES)) $(STATIC_LIBRARY)
+$(BUILD)/host/bin/$1: $$(call objects_for,host,$$($1_SOURCES)) $(KERNELLESS_LIBRARY)
 	$$(call announce,LINK)
 	$(Q)$$(LINK_HOST) $$^ $$($1_HOST_LIBS) $(SYSTEM_LIBS) -o $$@
 $(BUILD)/cuda/bin/$1: $$(call objects_for,cuda,$$($1_SOURCES)) $(STATIC_LIBRARY)
@@ -31,14 +31,16 @@ samples: $(SAMPLES:%=sample-%-host) $(if $(NVCC),$(SAMPLES:%=sample-%-cuda))
 
 run: CHOSEN_SAMPLES = $(or $(SAMPLE),$(FIRST_SAMPLES))
 run-all: CHOSEN_SAMPLES = $(SAMPLES)
-run run-all: $(GPU_PROBE)
+run run-all: EVERY_CORE = $(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc))
+run run-all:
 	@$(if $(filter-out $(SAMPLES),$(SAMPLE)),$(error No sample "$(SAMPLE)". There are: $(SAMPLES)))
+	@$(MAKE) -s $(EVERY_CORE) $(GPU_PROBE)
 	@if [ -n "$(BACKEND)" ]; then backend=$(BACKEND) why="BACKEND is set"; \
 	elif [ -z "$(NVCC)" ]; then backend=host why="nvcc was not found"; \
 	elif why=$$($(GPU_PROBE)); then backend=cuda why="a GPU was found"; \
 	else backend=host; fi; \
 	echo "Running on the $$backend back end ($$why)."; \
-	$(MAKE) $(foreach s,$(CHOSEN_SAMPLES),sample-$s-$$backend) && \
+	$(MAKE) $(EVERY_CORE) $(foreach s,$(CHOSEN_SAMPLES),sample-$s-$$backend) && \
 	for sample in $(CHOSEN_SAMPLES); do \
 	    echo; echo "== $$sample ($$backend)"; $(MAKE) run-$$sample-$$backend || exit; \
 	done
