@@ -76,7 +76,7 @@ typedef struct devsym_options {
     devsym_backend backend;
     uint32_t flags;       /* DEVSYM_FLAG_* */
     size_t max_threads;   /* that copy, the caller's included; default: by the usable CPUs */
-    size_t staging_bytes; /* cap on pinned host memory; default 128 MiB, at least 256 KiB */
+    size_t staging_bytes; /* cap on host memory for staging; default 128 MiB, at least 256 KiB */
     size_t max_pointers;  /* statements run for one call; default 2^26, at most 2^31 */
 } devsym_options;
 
@@ -120,7 +120,7 @@ typedef enum devsym_stat_id {
     DEVSYM_STAT_SYMBOLS = 4,          /* registered now */
     DEVSYM_STAT_UPLOADED_BYTES = 5,   /* sent so far, padding included */
     DEVSYM_STAT_DOWNLOADED_BYTES = 6, /* fetched so far, padding included */
-    DEVSYM_STAT_STAGING_BYTES = 7,    /* pinned host memory held */
+    DEVSYM_STAT_STAGING_BYTES = 7,    /* host memory for staging, mostly pinned */
     DEVSYM_STAT_THREADS = 8,          /* worker threads started */
     DEVSYM_STAT_BACKEND = 9           /* the devsym_backend in use */
 } devsym_stat_id;

@@ -47,6 +47,17 @@ typedef struct {
     int capture_mode;
 } devsym__scope;
 
+enum {
+    DEVSYM__MAX_BATCHED_COPIES = 512
+};
+
+/* Copies between the host and the device, none of which touches what another writes. */
+typedef struct {
+    size_t count;
+    uint64_t to[DEVSYM__MAX_BATCHED_COPIES], from[DEVSYM__MAX_BATCHED_COPIES];
+    size_t sizes_bytes[DEVSYM__MAX_BATCHED_COPIES];
+} devsym__copies;
+
 /* Operations on a stream are asynchronous. A NULL stream is the legacy default stream. */
 typedef struct {
     devsym_backend id;
@@ -79,6 +90,11 @@ typedef struct {
     devsym_status (*copy)(devsym__direction, uint64_t to, uint64_t from, uint64_t size_bytes,
                           devsym_stream);
     devsym_status (*zero)(uint64_t to, uint64_t size_bytes, devsym_stream);
+    /* Submits copies at once, in `batch_stream`. That stream and the default stream wait for each
+     * other, but it does not wait for the other streams that the default stream waits for. */
+    bool (*can_batch)(bool is_into_pageable); /* and gains by it */
+    devsym_status (*copy_batch)(devsym__copies *);
+    devsym_stream batch_stream;
 
     devsym_status (*load_module)(const unsigned char *image, void **module);
     void (*unload_module)(void *module);

@@ -30,8 +30,13 @@ static void *owner_of(void *handle) {
     if (!devsym__cu.cuStreamGetGreenCtx || devsym__cu.cuCtxPushCurrent(handle) != 0) {
         return owner;
     }
+    /* Any other question about the legacy stream would invalidate a capture that it waits for. */
+    int state = 0;
+    void *const stream = devsym__cu.cuStreamIsCapturing(NULL, &state) == DEVSYM__CU_CAPTURE_IMPLICIT
+                             ? DEVSYM__CU_PER_THREAD_STREAM
+                             : NULL;
     /* A green context retains the primary one, so this neither creates nor destroys that. */
-    if (devsym__cu.cuStreamGetGreenCtx(NULL, &green) == 0 && green &&
+    if (devsym__cu.cuStreamGetGreenCtx(stream, &green) == 0 && green &&
         devsym__cu.cuCtxGetDevice(&device) == 0 &&
         devsym__cu.cuDevicePrimaryCtxRetain(&primary, device) == 0) {
         devsym__cu.cuDevicePrimaryCtxRelease(device);
@@ -255,6 +260,20 @@ static devsym_status cuda_zero(uint64_t to, uint64_t size_bytes, devsym_stream s
     return CALL("zeroing device memory", cuMemsetD8Async(to, 0, size_bytes, stream));
 }
 
+/* A batch into pageable memory takes five times as long as single copies. */
+static bool cuda_can_batch(bool is_into_pageable) {
+    return devsym__cu.cuMemcpyBatchAsync && !is_into_pageable;
+}
+
+/* CUDA takes no batch in the legacy stream. */
+static devsym_status cuda_copy_batch(devsym__copies *copies) {
+    devsym__cu_copy_attributes attributes = {.source_order = DEVSYM__CU_SOURCE_IN_STREAM_ORDER};
+    size_t first = 0;
+    return CALL("a batch of copies",
+                cuMemcpyBatchAsync(copies->to, copies->from, copies->sizes_bytes, copies->count,
+                                   &attributes, &first, 1, DEVSYM__CU_PER_THREAD_STREAM));
+}
+
 /* A driver runs code from any toolkit of its own major version or an earlier one. */
 static devsym_status explain_loading(int code, const char *action) {
     char remark[192] = "";
@@ -414,6 +433,9 @@ const devsym__backend devsym__cuda_backend = {
     .total_bytes = cuda_total_bytes,
     .copy = cuda_copy,
     .zero = cuda_zero,
+    .can_batch = cuda_can_batch,
+    .copy_batch = cuda_copy_batch,
+    .batch_stream = DEVSYM__CU_PER_THREAD_STREAM,
     .load_module = cuda_load_module,
     .unload_module = cuda_unload_module,
     .find_function = cuda_find_function,

@@ -30,12 +30,22 @@ static void load_driver(void) {
 #define ENTRY(name, parameters) {#name, offsetof(devsym__cuda_driver, name), DEVSYM__CU_VERSION},
 #define GREEN_ENTRY(name, parameters) \
     {#name, offsetof(devsym__cuda_driver, name), DEVSYM__CU_GREEN_VERSION},
+#define BATCH_ENTRY(name, parameters) \
+    {#name, offsetof(devsym__cuda_driver, name), DEVSYM__CU_BATCH_VERSION},
         DEVSYM__CU_FUNCTIONS(ENTRY) DEVSYM__CU_GREEN_FUNCTIONS(GREEN_ENTRY)
+            DEVSYM__CU_BATCH_FUNCTIONS(BATCH_ENTRY)
+#undef BATCH_ENTRY
 #undef GREEN_ENTRY
 #undef ENTRY
     };
     for (size_t i = 0; i < sizeof functions / sizeof *functions; i++) {
         symbol = NULL;
+        /* Asked for a later version than its own, a driver might give an earlier signature. */
+        int version = 0;
+        if (functions[i].version > DEVSYM__CU_VERSION &&
+            (devsym__cu.cuDriverGetVersion(&version) != 0 || version < functions[i].version)) {
+            continue;
+        }
         if (find && find(functions[i].name, &symbol, functions[i].version,
                          DEVSYM__CU_FIND_FOR_LEGACY_STREAM, NULL) != 0) {
             symbol = NULL;

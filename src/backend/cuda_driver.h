@@ -27,8 +27,18 @@ enum {
     DEVSYM__CU_POINTER_RANGE_START = 11,
     DEVSYM__CU_POINTER_RANGE_SIZE = 12,
     DEVSYM__CU_POINTER_ACCESS_FLAGS = 16,
-    DEVSYM__CU_ACCESS_READ_WRITE = 3
+    DEVSYM__CU_ACCESS_READ_WRITE = 3,
+    DEVSYM__CU_SOURCE_IN_STREAM_ORDER = 1
 };
+
+#define DEVSYM__CU_PER_THREAD_STREAM ((devsym_stream)2)
+
+/* CUmemcpyAttributes. */
+typedef struct {
+    int source_order;
+    int source_hint[2], target_hint[2];
+    unsigned flags;
+} devsym__cu_copy_attributes;
 
 /* Functions are looked up as they were in this version, since some change signature later. It is
  * also the oldest driver that has them all. */
@@ -91,10 +101,18 @@ enum {
 #define DEVSYM__CU_GREEN_VERSION 12040
 #define DEVSYM__CU_GREEN_FUNCTIONS(X) X(cuStreamGetGreenCtx, (void *stream, void **green_context))
 
+/* Batches of copies have had this signature since this version. */
+#define DEVSYM__CU_BATCH_VERSION 13000
+#define DEVSYM__CU_BATCH_FUNCTIONS(X)                                                        \
+    X(cuMemcpyBatchAsync,                                                                    \
+      (uint64_t * to, uint64_t * from, size_t * sizes_bytes, size_t count, void *attributes, \
+       size_t *firsts, size_t attribute_count, void *stream))
+
 typedef struct {
 #define DEVSYM__CU_MEMBER(name, parameters) int(*name) parameters;
     DEVSYM__CU_FUNCTIONS(DEVSYM__CU_MEMBER)
     DEVSYM__CU_GREEN_FUNCTIONS(DEVSYM__CU_MEMBER)
+    DEVSYM__CU_BATCH_FUNCTIONS(DEVSYM__CU_MEMBER)
 #undef DEVSYM__CU_MEMBER
 } devsym__cuda_driver;
 

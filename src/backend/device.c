@@ -105,6 +105,11 @@ devsym_status devsym__device_copy(devsym__device *device, devsym__direction dire
     return device->backend->copy(direction, to, from, size_bytes, stream);
 }
 
+devsym_status devsym__device_copy_batch(devsym__device *device, devsym__copies *copies) {
+    DEVSYM__TRY(count_call(device, DEVSYM__FAULT_COPY));
+    return device->backend->copy_batch(copies);
+}
+
 devsym_status devsym__device_zero(devsym__device *device, uint64_t to, uint64_t size_bytes,
                                   devsym_stream stream) {
     DEVSYM__TRY(count_call(device, DEVSYM__FAULT_COPY));

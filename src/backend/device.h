@@ -53,6 +53,7 @@ void devsym__device_unpin(devsym__device *device, void *memory);
 
 devsym_status devsym__device_copy(devsym__device *device, devsym__direction direction, uint64_t to,
                                   uint64_t from, uint64_t size_bytes, devsym_stream stream);
+devsym_status devsym__device_copy_batch(devsym__device *device, devsym__copies *copies);
 devsym_status devsym__device_zero(devsym__device *device, uint64_t to, uint64_t size_bytes,
                                   devsym_stream stream);
 

@@ -106,6 +106,19 @@ static devsym_status host_zero(uint64_t to, uint64_t size_bytes, devsym_stream s
     return host_copy(DEVSYM__ON_DEVICE, to, 0, size_bytes, stream);
 }
 
+static bool host_can_batch(bool is_into_pageable) {
+    (void)is_into_pageable;
+    return true;
+}
+
+static devsym_status host_copy_batch(devsym__copies *copies) {
+    for (size_t i = 0; i < copies->count; i++) {
+        DEVSYM__TRY(host_copy(DEVSYM__ON_DEVICE, copies->to[i], copies->from[i],
+                              copies->sizes_bytes[i], NULL));
+    }
+    return DEVSYM_OK;
+}
+
 static devsym_status host_load_module(const unsigned char *image, void **module) {
     (void)image;
     *module = NULL;
@@ -155,6 +168,8 @@ const devsym__backend devsym__host_backend = {
     .total_bytes = host_total_bytes,
     .copy = host_copy,
     .zero = host_zero,
+    .can_batch = host_can_batch,
+    .copy_batch = host_copy_batch,
     .load_module = host_load_module,
     .unload_module = host_unload_module,
     .find_function = host_find_function,

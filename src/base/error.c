@@ -71,6 +71,10 @@ void devsym__set_culprit(const char *name) {
     }
 }
 
+const char *devsym__cause(void) {
+    return error.cause;
+}
+
 void devsym__hold_cause(bool hold) {
     error.holds += hold ? 1 : -1;
 }

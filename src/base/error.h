@@ -19,6 +19,9 @@ void devsym__set_cause(const char *format, ...) __attribute__((format(printf, 1,
 /* Records the cause and yields `status`. A macro, so that analysers see the value. */
 #define DEVSYM__FAIL(status, ...) (devsym__set_cause(__VA_ARGS__), (status))
 
+/* The calling thread's latest cause. The next failure overwrites it. */
+const char *devsym__cause(void);
+
 /* Adds text of any length to the cause that was just set, and takes it over. NULL is allowed. */
 void devsym__set_details(char *text);
 

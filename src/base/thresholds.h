@@ -55,6 +55,8 @@ extern struct devsym__tunable {
 
 /* A block this large is allocated alone, so that its memory goes back when it does. */
 #define DEVSYM__MIN_LONE_BLOCK_BYTES (16 * DEVSYM__MIB)
+/* The size of a registry's first slab. The driver serves it from a page that it has mapped. */
+#define DEVSYM__FIRST_SLAB_BYTES (256 * DEVSYM__KIB)
 /* Smaller blocks are packed into allocations of about this size. */
 #define DEVSYM__MAX_PACKED_BYTES (64 * DEVSYM__MIB)
 /* When a graph changes, blocks this large keep their memory, and so do all blocks of a graph this
@@ -95,7 +97,21 @@ extern struct devsym__tunable {
 /* Two of the smallest chunks hold a mebibyte with its structs. */
 #define DEVSYM__MIN_CHUNK_BYTES (544 * DEVSYM__KIB)
 #define DEVSYM__MAX_CHUNK_BYTES (4 * DEVSYM__MIB)
+/* Staging's size before and after it is first pinned. malloc serves the former from its heap. */
+#define DEVSYM__PAGEABLE_STAGING_BYTES (120 * DEVSYM__KIB)
 #define DEVSYM__FIRST_STAGING_BYTES (1280 * DEVSYM__KIB)
+/* Pinning takes a millisecond or two, which pageable copies have lost after this many bytes. */
+#define DEVSYM__MIN_PINNING_DEBT_BYTES (16 * DEVSYM__MIB)
+/* Each copy into pageable memory waits for the device, which counts as this many bytes. */
+#define DEVSYM__PAGEABLE_DOWNLOAD_BYTES (192 * DEVSYM__KIB)
+/* Bytes that pass through the pageable buffer are copied twice, and count this many times. */
+#define DEVSYM__PAGEABLE_STAGING_WEIGHT 3
+/* The driver copies pageable memory up to this size into its submission, so it suits a batch. */
+#define DEVSYM__MAX_PAGEABLE_BATCHED_BYTES (64 * DEVSYM__KIB)
+/* Loading code waits for running kernels, so no transfer loads the library's kernels just because
+ * it was repeated. They are loaded for this many globals, or a blocking call's segments. */
+#define DEVSYM__MIN_KERNEL_GLOBALS 32
+#define DEVSYM__MIN_KERNEL_SEGMENTS 2048
 /* Pinning a byte takes as long as passing about this many more through a small buffer. */
 #define DEVSYM__PINNING_COST 8
 

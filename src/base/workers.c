@@ -128,12 +128,16 @@ static void find_cpus(devsym__workers *workers) {
     }
 }
 
-void devsym__workers_wake(devsym__workers *workers, size_t threads) {
-    if (threads <= 1 || workers->max_threads == 1) {
-        return;
-    }
-    if (!workers->has_cpus) {
+size_t devsym__workers_limit(devsym__workers *workers) {
+    if (!workers->has_cpus && workers->max_threads != 1) {
         find_cpus(workers);
+    }
+    return workers->max_threads;
+}
+
+void devsym__workers_wake(devsym__workers *workers, size_t threads) {
+    if (threads <= 1 || devsym__workers_limit(workers) == 1) {
+        return;
     }
     const size_t wanted = devsym__min(threads, workers->max_threads) - 1;
     if (atomic_load(&workers->awake) >= wanted) {

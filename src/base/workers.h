@@ -20,6 +20,9 @@ void devsym__workers_wake(devsym__workers *workers, size_t threads);
 void devsym__workers_run(devsym__workers *workers, void (*task)(void *, size_t), void *argument,
                          size_t task_count);
 
+/* How many threads a job may have, the caller's included. The first call may read files. */
+size_t devsym__workers_limit(devsym__workers *workers);
+
 size_t devsym__workers_started(const devsym__workers *workers);
 
 #endif

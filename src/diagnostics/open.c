@@ -24,6 +24,7 @@ typedef struct devsym__monitor {
     /* At the end of the previous call. devsym_wait lets other calls run in its middle, so totals
      * from a call's beginning would credit it with their work. */
     totals logged;
+    bool has_logged_kernel_failure;
     uint64_t undelivered_bytes; /* queued by asynchronous downloads, and logged by the next wait */
 } devsym__monitor;
 
@@ -190,6 +191,12 @@ static void monitor_end(devsym__call *call, devsym_status status, const char *ve
     } else if (strcmp(verb, "wait") == 0) {
         done.downloaded_bytes += monitor->undelivered_bytes;
         monitor->undelivered_bytes = 0;
+    }
+    const char *kernel_failure = call->registry->engine.transport.kernel_failure;
+    if (kernel_failure[0] && !monitor->has_logged_kernel_failure) {
+        monitor->has_logged_kernel_failure = true;
+        (void)fprintf(monitor->log, "devsym: %s: transfers use copies alone, because %s\n", verb,
+                      kernel_failure);
     }
     if (status != DEVSYM_OK) {
         (void)fprintf(monitor->log, "devsym: %s: %s\n", devsym_status_name(status),

@@ -254,6 +254,10 @@ static inline bool devsym__is_scratch(const devsym__statement *statement) {
     return statement->options & DEVSYM__OPTION_SCRATCH;
 }
 
+static inline bool devsym__has_scratch(const devsym__graph *graph) {
+    return graph->block_flags & DEVSYM__BLOCK_SCRATCH;
+}
+
 /* Whether the host's allocator or compiler decides the field, as in a C++ container. A download
  * never changes it on the host, and is refused if a kernel changed it on the device. */
 static inline bool devsym__is_fixed(const devsym__statement *statement) {

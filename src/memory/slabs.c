@@ -161,8 +161,11 @@ static devsym_status take(devsym__slabs *slabs, request wanted, uint64_t *start)
     }
     const uint64_t slack_bytes = wanted.alignment > SLAB_ALIGNMENT ? wanted.alignment : 0;
     devsym__slab *slab = NULL;
-    const uint64_t shared_bytes =
-        slabs->pinned_slab_bytes ? slabs->pinned_slab_bytes : SHARED_SLAB_BYTES;
+    const bool is_small =
+        slabs->slabs.count == 0 && wanted.size_bytes + slack_bytes <= DEVSYM__FIRST_SLAB_BYTES;
+    const uint64_t shared_bytes = slabs->pinned_slab_bytes ? slabs->pinned_slab_bytes
+                                  : is_small               ? DEVSYM__FIRST_SLAB_BYTES
+                                                           : SHARED_SLAB_BYTES;
     uint64_t slab_bytes = devsym__align(wanted.size_bytes + slack_bytes, shared_bytes);
     /* A slab that may be kept as a spare has a size from a short list, so that an array that keeps
      * growing finds it again and leaves few behind. */

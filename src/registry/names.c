@@ -149,8 +149,18 @@ static devsym_status publish(devsym_registry *registry, devsym__named *named) {
                                      : DEVSYM_OK;
     if (status != DEVSYM_OK) {
         devsym__remove_name(registry, &named->symbol);
+        return status;
     }
-    return status;
+    /* A program that was compiled with release 1.0 cannot call devsym_prepare, and may count on no
+     * transfer loading code. */
+    devsym__transport *transport = &registry->engine.transport;
+    const devsym__global *global = named->symbol.root->variable.global;
+    const bool is_released_type = named->symbol.type->struct_bytes <= offsetof(devsym_type, flags);
+    if (is_released_type || (global && !(global->flags & DEVSYM__GLOBAL_COPY_ONLY) &&
+                             ++transport->kernel_globals >= DEVSYM__MIN_KERNEL_GLOBALS)) {
+        devsym__want_kernels(transport);
+    }
+    return DEVSYM_OK;
 }
 
 devsym_status devsym__add_symbol_at(devsym_registry *registry, const char *name,

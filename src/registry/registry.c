@@ -46,6 +46,7 @@ static devsym_status enter(devsym__call *call) {
     devsym__engine *engine = &call->registry->engine;
     DEVSYM__TRY(devsym__device_enter(&engine->device, &call->scope));
     call->has_entered = true;
+    memset(&engine->transport.call, 0, sizeof engine->transport.call);
     if (engine->transport.unawaited) {
         devsym__retire_finished(&engine->transport);
     }

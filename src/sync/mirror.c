@@ -74,8 +74,9 @@ static devsym_status run_meanwhile(devsym__mirror *mirror) {
 static devsym_status fetch_into_staging(devsym__mirror *mirror) {
     devsym__transport *transport = &mirror->engine->transport;
     mirror->base = (uint64_t)transport->staging.bytes;
-    const devsym__batch batch = devsym__batch_of(
-        mirror->route.segments, 0, mirror->layout->size_bytes, mirror->base, DEVSYM__DOWN);
+    const devsym__batch batch =
+        devsym__staged_batch(transport, mirror->route.segments, 0, mirror->layout->size_bytes,
+                             mirror->base, DEVSYM__DOWN);
     devsym_status status = devsym__issue(transport, &batch, mirror->route.stream);
     devsym__wake_for(transport, mirror->layout->size_bytes);
     status = status == DEVSYM_OK ? run_meanwhile(mirror) : status;
@@ -91,8 +92,8 @@ static devsym_status fetch_whole(devsym__mirror *mirror) {
     const uint64_t size_bytes = mirror->layout->size_bytes;
     mirror->is_whole = true;
     if (!mirror->memory && !mirror->route.on_host) {
-        devsym__staging_expect(&transport->staging, transport->device, size_bytes,
-                               STAGING_WEIGHT * size_bytes);
+        devsym__expect_transfer(transport, DEVSYM__DOWN, mirror->route.segments->count, size_bytes,
+                                (transport->staging.table ? STAGING_WEIGHT : 1) * size_bytes);
         if (size_bytes <= transport->staging.size_bytes) {
             return fetch_into_staging(mirror);
         }

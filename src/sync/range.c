@@ -171,8 +171,9 @@ static devsym_status fetch(range_transfer *self, devsym__symbols symbols) {
     devsym__transport *transport = &self->engine->transport;
     const uint64_t end = self->host.size_bytes + PHASE_BYTES;
     if (self->host.size_bytes < DEVSYM__MIN_DIRECT_BYTES && end <= transport->staging.size_bytes) {
-        const devsym__batch batch = devsym__batch_of(
-            &self->segments, 0, end, (uint64_t)transport->staging.bytes, DEVSYM__DOWN);
+        devsym__expect_transfer(transport, DEVSYM__DOWN, self->segments.count, end, end);
+        const devsym__batch batch = devsym__staged_batch(
+            transport, &self->segments, 0, end, (uint64_t)transport->staging.bytes, DEVSYM__DOWN);
         devsym_status status = devsym__issue(transport, &batch, NULL);
         status = status == DEVSYM_OK ? prepare_host(self) : status;
         if (status != DEVSYM_OK) {

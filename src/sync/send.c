@@ -111,6 +111,12 @@ devsym_status devsym__send(devsym__engine *engine, const devsym__sending *sendin
         self.zeroing = devsym__device_batch(&sending->reservation->zeros, 0, DEVSYM__UP);
         self.copying = devsym__device_batch(&sending->reservation->copies, 0, DEVSYM__UP);
     }
+    /* Without the kernels, a later asynchronous upload of scratch would wait for its stream. */
+    for (size_t i = 0; sending->reservation && i < sending->symbols.count; i++) {
+        if (devsym__has_scratch(sending->reservation->mappings.items[i]->graph)) {
+            devsym__want_kernels(&engine->transport);
+        }
+    }
     devsym__segments segments = {0}, windows = {0};
     const devsym_status status =
         pending ? send_later(&self, pending, &segments, &windows) : send_now(&self, NULL);

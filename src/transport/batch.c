@@ -16,6 +16,14 @@ devsym__batch devsym__batch_of(const devsym__segments *segments, uint64_t start,
                            .way = way};
 }
 
+devsym__batch devsym__staged_batch(const devsym__transport *transport,
+                                   const devsym__segments *segments, uint64_t start, uint64_t end,
+                                   uint64_t base, devsym__way way) {
+    devsym__batch batch = devsym__batch_of(segments, start, end, base, way);
+    batch.is_pageable = devsym__is_staging_pageable(&transport->staging);
+    return batch;
+}
+
 devsym__batch devsym__device_batch(const devsym__segments *segments, uint64_t base,
                                    devsym__way way) {
     return (devsym__batch){.segments = segments->items,
@@ -94,7 +102,9 @@ static tally count_moves(const devsym__transport *transport, const devsym__batch
             sum.has_copies = true;
         }
     }
-    return transport->uses_kernel && segments > 1 ? sum : (tally){0, true, sum.size_bytes};
+    return transport->uses_kernel && !batch->is_pageable && segments > 1
+               ? sum
+               : (tally){0, true, sum.size_bytes};
 }
 
 size_t devsym__table_size(const devsym__transport *transport, const devsym__batch *batch) {
@@ -152,11 +162,13 @@ static devsym_status launch_moves(devsym__transport *transport, const devsym__ba
     if (batch->table) {
         return launch(transport, &arguments, stream);
     }
-    if (count <= DEVSYM__MOVES_INLINE) {
-        write_moves(batch, &at, arguments.moves, count);
-        return launch(transport, &arguments, stream);
-    }
     devsym__staging *staging = &transport->staging;
+    for (; count > 0 && (count <= DEVSYM__MOVES_INLINE || !staging->table);
+         count -= arguments.count) {
+        arguments.count = devsym__min(count, DEVSYM__MOVES_INLINE);
+        write_moves(batch, &at, arguments.moves, arguments.count);
+        DEVSYM__TRY(launch(transport, &arguments, stream));
+    }
     for (; count > 0; count -= arguments.count) {
         arguments.count = devsym__min(count, staging->table_size);
         if (arguments.count > staging->table_size - staging->table_used) {
@@ -188,17 +200,69 @@ static devsym_status copy(devsym__device *device, const devsym__batch *batch,
     return devsym__device_copy(device, direction, move.to, move.from, move.size_bytes, stream);
 }
 
+/* The largest copy that may join a batch of copies, or 0. */
+static uint64_t max_batched_bytes(const devsym__transport *transport, const devsym__batch *batch,
+                                  devsym_stream stream) {
+    if (stream || transport->call.is_async || transport->is_copies_only || batch->is_on_device ||
+        !transport->device->backend->can_batch(batch->is_pageable && batch->way == DEVSYM__DOWN)) {
+        return 0;
+    }
+    return batch->is_pageable ? DEVSYM__MAX_PAGEABLE_BATCHED_BYTES : DEVSYM__MIN_LONE_COPY_BYTES;
+}
+
+/* `last` is the variable of the last copy. */
+static devsym_status submit(devsym__transport *transport, const devsym__batch *batch,
+                            devsym__copies *copies, const devsym__variable *last) {
+    if (copies->count == 1) {
+        return copy(transport->device, batch, last,
+                    (devsym__move){copies->to[0], copies->from[0], copies->sizes_bytes[0]}, NULL);
+    }
+    /* The batch's stream does not follow the program's other blocking streams. */
+    DEVSYM__TRY(transport->call.has_waited ? DEVSYM_OK
+                                           : transport->device->backend->wait_for_stream(NULL));
+    transport->call.has_waited = true;
+    DEVSYM__TRY(devsym__device_copy_batch(transport->device, copies));
+    transport->call.calls_at_batch = transport->device->calls;
+    return DEVSYM_OK;
+}
+
+/* All that the kernel has not moved, if `has_launched`. */
+static devsym_status issue_copies(devsym__transport *transport, const devsym__batch *batch,
+                                  bool has_launched, devsym_stream stream) {
+    const uint64_t max_bytes = max_batched_bytes(transport, batch, stream);
+    const devsym__variable *last = NULL;
+    devsym__copies copies;
+    copies.count = 0;
+    for (size_t i = 0; i < batch->count; i++) {
+        const devsym__move move = move_of(batch, i);
+        if (move.size_bytes == 0 || (has_launched && suits_kernel(batch, i, move.size_bytes))) {
+            continue;
+        }
+        if (move.size_bytes > max_bytes) {
+            DEVSYM__TRY(copy(transport->device, batch, batch->segments[i].variable, move, stream));
+            continue;
+        }
+        last = batch->segments[i].variable;
+        copies.to[copies.count] = move.to;
+        copies.from[copies.count] = move.from;
+        copies.sizes_bytes[copies.count++] = move.size_bytes;
+        if (copies.count == DEVSYM__MAX_BATCHED_COPIES) {
+            DEVSYM__TRY(submit(transport, batch, &copies, last));
+            copies.count = 0;
+        }
+    }
+    return copies.count > 0 ? submit(transport, batch, &copies, last) : DEVSYM_OK;
+}
+
 devsym_status devsym__issue(devsym__transport *transport, const devsym__batch *batch,
                             devsym_stream stream) {
+    devsym__expect_segments(transport, batch->count);
     const tally sum = count_moves(transport, batch);
     if (sum.moves > 0) {
         DEVSYM__TRY(launch_moves(transport, batch, sum.moves, stream));
     }
-    for (size_t i = 0; sum.has_copies && i < batch->count; i++) {
-        const devsym__move move = move_of(batch, i);
-        if (move.size_bytes > 0 && !(sum.moves > 0 && suits_kernel(batch, i, move.size_bytes))) {
-            DEVSYM__TRY(copy(transport->device, batch, batch->segments[i].variable, move, stream));
-        }
+    if (sum.has_copies) {
+        DEVSYM__TRY(issue_copies(transport, batch, sum.moves > 0, stream));
     }
     if (!batch->is_on_device) {
         *(batch->way == DEVSYM__UP ? &transport->device->uploaded_bytes

@@ -1,5 +1,5 @@
 /* Moves segments between the device and an image, in as few device calls as it can: large ones by
- * a copy each, and the small ones together by the move kernel. */
+ * a copy each, and the small ones together, by the move kernel or in a batch of copies. */
 #ifndef DEVSYM_TRANSPORT_BATCH_H
 #define DEVSYM_TRANSPORT_BATCH_H
 
@@ -9,10 +9,11 @@ typedef struct {
     const devsym__segment *segments;
     size_t count;
     uint64_t start, end; /* the window of the image that moves */
-    /* Offset 0 of the image, in pinned memory or on the device. Where base + offset is 0, the
+    /* Offset 0 of the image, on the host or on the device. Where base + offset is 0, the
      * segment is zeroed. */
     uint64_t base;
     bool is_on_device;
+    bool is_pageable; /* the image is in host memory that no kernel can reach */
     devsym__way way;
     /* The kernel's moves, in device memory. If 0 they go into staging, which is then in use until
      * devsym__transport_wait. */
@@ -22,6 +23,11 @@ typedef struct {
 /* The sorted segments that reach into a window of an image in pinned memory. */
 devsym__batch devsym__batch_of(const devsym__segments *segments, uint64_t start, uint64_t end,
                                uint64_t base, devsym__way way);
+
+/* The same for an image in staging. */
+devsym__batch devsym__staged_batch(const devsym__transport *transport,
+                                   const devsym__segments *segments, uint64_t start, uint64_t end,
+                                   uint64_t base, devsym__way way);
 
 /* All the segments, in any order, with an image on the device. */
 devsym__batch devsym__device_batch(const devsym__segments *segments, uint64_t base,

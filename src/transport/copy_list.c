@@ -176,7 +176,8 @@ void devsym__copy_chunk(devsym__transport *transport, devsym__way way,
     if (start == end) {
         return;
     }
-    if (list->size_bytes >= DEVSYM__MIN_THREADED_BYTES) {
+    if (list->size_bytes >= DEVSYM__MIN_THREADED_BYTES &&
+        (transport->staging.table || end - start >= DEVSYM__MIN_THREADED_BYTES)) {
         if (list->size_bytes >= DEVSYM__MIN_THREAD_START_BYTES) {
             devsym__wake_for(transport, list->size_bytes);
         }
@@ -216,18 +217,40 @@ bool devsym__has_pinned_entry(const devsym__transport *transport, devsym__way wa
     return false;
 }
 
-/* Moves pinned entries directly, and the rest through staging. The three sets start empty. */
+/* Whether the driver's own copy of large pageable entries beats staging, as it does while staging
+ * is not worth pinning, and with no workers to fill it. */
+static bool prefers_driver(devsym__transport *transport, const devsym__copy_list *list) {
+    if (list->large_entries.count == 0) {
+        return false;
+    }
+    if (!devsym__would_pin(&transport->staging, list->size_bytes)) {
+        transport->staging.debt_bytes += list->size_bytes;
+        return true;
+    }
+    return devsym__workers_limit(transport->workers) == 1;
+}
+
+/* The driver would take a device address by mistake, and refuses memory that is partly pinned. */
+static bool is_pageable(const devsym__transport *transport, devsym__entry entry) {
+    const devsym__backend *backend = transport->device->backend;
+    return backend->classify(entry.host).kind == DEVSYM__MEMORY_HOST &&
+           backend->classify(entry.host + entry.size_bytes - 1).kind == DEVSYM__MEMORY_HOST;
+}
+
+/* Moves large entries directly if they are pinned or `uses_driver`, and the rest through staging.
+ * The three sets start empty. */
 static devsym_status copy_mixed(transfer self, devsym__route route, const devsym__ranges *windows,
-                                devsym__ranges sets[3]) {
-    devsym__ranges *pinned = &sets[0], *direct = &sets[1], *staged = &sets[2];
+                                bool uses_driver, devsym__ranges sets[3]) {
+    devsym__ranges *large = &sets[0], *direct = &sets[1], *staged = &sets[2];
     devsym__copy_list rest = *self.list;
     for (size_t i = 0; i < rest.large_entries.count; i++) {
         const devsym__entry entry = rest.entries.items[rest.large_entries.items[i]];
-        if (is_pinned(self.transport, self.way, &rest, i)) {
-            DEVSYM__TRY(devsym__add_range(pinned, entry.offset, entry.size_bytes));
+        if ((uses_driver && is_pageable(self.transport, entry)) ||
+            is_pinned(self.transport, self.way, &rest, i)) {
+            DEVSYM__TRY(devsym__add_range(large, entry.offset, entry.size_bytes));
         }
     }
-    DEVSYM__TRY(devsym__intersection(pinned, windows, direct));
+    DEVSYM__TRY(devsym__intersection(large, windows, direct));
     DEVSYM__TRY(devsym__difference(windows, direct, staged));
     rest.size_bytes = devsym__total_bytes(staged);
     self.list = &rest;
@@ -235,8 +258,9 @@ static devsym_status copy_mixed(transfer self, devsym__route route, const devsym
     for (size_t i = 0; i < direct->count; i++) {
         const devsym__range part = direct->items[i];
         const devsym__entry entry = rest.entries.items[DEVSYM__FLOOR(&rest.entries, part.start)];
-        const devsym__batch batch = devsym__batch_of(
-            route.segments, part.start, devsym__end_of(part), entry.host - entry.offset, self.way);
+        devsym__batch batch = devsym__batch_of(route.segments, part.start, devsym__end_of(part),
+                                               entry.host - entry.offset, self.way);
+        batch.is_pageable = uses_driver;
         DEVSYM__TRY(devsym__issue(self.transport, &batch, route.stream));
     }
     return devsym__transport_wait(self.transport, route.stream);
@@ -246,12 +270,13 @@ devsym_status devsym__copy_windows(devsym__transport *transport, devsym__way way
                                    devsym__route route, const devsym__copy_list *list,
                                    const devsym__ranges *windows) {
     transfer self = {transport, way, list};
-    if (route.on_host || !devsym__has_pinned_entry(transport, way, list)) {
-        devsym__wake_for(transport, list->size_bytes);
+    const bool uses_driver = !route.on_host && prefers_driver(transport, list);
+    if (route.on_host || !(uses_driver || devsym__has_pinned_entry(transport, way, list))) {
+        devsym__wake_for(transport, transport->staging.table ? list->size_bytes : 0);
         return devsym__pipe(transport, way, route, windows, handle_chunk, &self);
     }
     devsym__ranges sets[3] = {{0}};
-    const devsym_status status = copy_mixed(self, route, windows, sets);
+    const devsym_status status = copy_mixed(self, route, windows, uses_driver, sets);
     if (status != DEVSYM_OK) {
         devsym__abandon_stream(transport, route.stream);
     }

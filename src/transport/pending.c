@@ -27,7 +27,7 @@ devsym_status devsym__pending_create(devsym__transport *transport, size_t size_b
     }
     pending->stream = plain_handle(stream);
     pending->thread = pthread_self();
-    transport->slabs->is_rounding = true;
+    transport->slabs->is_rounding = transport->call.is_async = true;
     pending->ticket = ++transport->last_ticket;
     // NOLINTNEXTLINE(clang-analyzer-*)
     HASH_ADD(hh, transport->by_ticket, ticket, sizeof pending->ticket, pending);
@@ -83,7 +83,7 @@ uint64_t devsym__pending_pinned(devsym__transport *transport, devsym__pending *p
                                 uint64_t size_bytes) {
     devsym__staging *staging = &transport->staging;
     uint64_t address = 0;
-    staging->queued.max_bytes = staging->cap_bytes - staging->pinned_bytes;
+    staging->queued.max_bytes = staging->cap_bytes - staging->held_bytes;
     devsym__hold_cause(true);
     const devsym_status status = take(&staging->queued, &pending->pinned, size_bytes, &address);
     devsym__hold_cause(false);
@@ -125,6 +125,7 @@ devsym_status devsym__pending_prepare(devsym__transport *transport, devsym__pend
 devsym_status devsym__order_after_ticket(devsym__transport *transport, uint64_t ticket,
                                          devsym_stream stream) {
     const devsym__pending *earlier = find_ticket(transport, ticket);
+    transport->call.calls_at_batch = 0;
     return earlier ? transport->device->backend->order_after_event(stream, earlier->done)
                    : DEVSYM_OK;
 }
@@ -201,6 +202,7 @@ static bool deliver_list(devsym__transport *transport, devsym__pending *first, d
 devsym_status devsym__deliver_stream(devsym__transport *transport, devsym_stream stream,
                                      uint64_t last_ticket) {
     devsym_status first_error = DEVSYM_OK;
+    transport->call.is_async = true;
     if (deliver_list(transport, transport->awaited, stream, last_ticket, &first_error)) {
         (void)deliver_list(transport, transport->unawaited, stream, last_ticket, &first_error);
     }

@@ -62,8 +62,9 @@ static void divide_staging(pipeline *self) {
     const uint64_t total_bytes = devsym__total_bytes(self->windows);
     const uint64_t ring_bytes =
         (self->way == DEVSYM__UP ? WANTED_SLOTS : MAX_SLOTS) * DEVSYM__MAX_CHUNK_BYTES;
-    devsym__staging_expect(staging, self->transport->device, devsym__min(total_bytes, ring_bytes),
-                           total_bytes);
+    devsym__expect_transfer(self->transport, self->way, self->route.segments->count,
+                            devsym__min(total_bytes, ring_bytes),
+                            total_bytes * (staging->table ? 1 : DEVSYM__PAGEABLE_STAGING_WEIGHT));
     const uint64_t even_bytes = devsym__min(total_bytes, staging->size_bytes) / WANTED_SLOTS;
     const uint64_t wanted_bytes =
         devsym__min(devsym__max(devsym__align(even_bytes, PAGE_BYTES), DEVSYM__MIN_CHUNK_BYTES),
@@ -80,8 +81,8 @@ static void divide_staging(pipeline *self) {
 
 static devsym_status issue_chunk(pipeline *self, size_t number, chunk part, bool needs_event) {
     const uint64_t base = (uint64_t)bytes_of(self, number, part) - part.start;
-    const devsym__batch batch =
-        devsym__batch_of(self->route.segments, part.start, part.end, base, self->way);
+    const devsym__batch batch = devsym__staged_batch(self->transport, self->route.segments,
+                                                     part.start, part.end, base, self->way);
     DEVSYM__TRY(devsym__issue(self->transport, &batch, self->route.stream));
     return needs_event ? self->transport->device->backend->record_event(
                              self->events[slot_of(self, number)], self->route.stream)
@@ -211,8 +212,32 @@ static devsym_status copy_chunk(void *argument, char *bytes, uint64_t start, uin
     return DEVSYM_OK;
 }
 
+static devsym_status copy_image_directly(devsym__transport *transport, devsym__way way,
+                                         devsym__route route, const devsym__ranges *windows,
+                                         void *image) {
+    for (size_t i = 0; i < windows->count; i++) {
+        devsym__batch batch =
+            devsym__batch_of(route.segments, windows->items[i].start,
+                             devsym__end_of(windows->items[i]), (uint64_t)image, way);
+        batch.is_pageable = true;
+        const devsym_status status = devsym__issue(transport, &batch, route.stream);
+        if (status != DEVSYM_OK) {
+            devsym__abandon_stream(transport, route.stream);
+            return status;
+        }
+    }
+    return devsym__transport_wait(transport, route.stream);
+}
+
 devsym_status devsym__pipe_image(devsym__transport *transport, devsym__way way, devsym__route route,
                                  const devsym__ranges *windows, void *image) {
+    if (!route.on_host && devsym__is_staging_pageable(&transport->staging)) {
+        devsym__expect_transfer(transport, way, route.segments->count, 0,
+                                devsym__total_bytes(windows));
+        if (devsym__is_staging_pageable(&transport->staging)) {
+            return copy_image_directly(transport, way, route, windows, image);
+        }
+    }
     image_copy self = {devsym__total_bytes(windows) >= DEVSYM__MAX_CHUNK_BYTES ? transport->workers
                                                                                : NULL,
                        way, image, NULL, NULL};

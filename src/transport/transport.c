@@ -1,24 +1,73 @@
 /* Starts and stops a transport, and looks after its streams. */
 #include "transport/transport.h"
 
+#include "kernels/scratch.h"
+
+#include <stdio.h>
+
 devsym_status devsym__transport_start(devsym__transport *transport, const devsym_options *options) {
-    /* Loading may wait for running kernels, so it cannot be left to an asynchronous call. On a GPU
-     * that has no code in the library, copies do the kernel's work. */
-    if (!(options->flags & DEVSYM_FLAG_COPIES_ONLY) &&
-        devsym__device_has_kernel(transport->device, &devsym__move_kernel)) {
-        const devsym_status status = devsym__device_load(transport->device, &devsym__move_kernel);
-        if (status == DEVSYM_ERROR_NO_MEMORY) {
-            return status;
-        }
-        transport->uses_kernel = status == DEVSYM_OK;
-    }
+    transport->is_copies_only = options->flags & DEVSYM_FLAG_COPIES_ONLY;
     return devsym__staging_open(&transport->staging, transport->device,
                                 options->staging_bytes ? options->staging_bytes
                                                        : DEVSYM__DEFAULT_STAGING_BYTES);
 }
 
+/* Fails only for lack of memory, which may pass. */
+static devsym_status load_kernels(devsym__transport *transport) {
+    const devsym__kernel *const kernels[] = {&devsym__move_kernel, &devsym__resolve_kernel,
+                                             &devsym__swap_kernel};
+    if (transport->uses_kernel || transport->is_copies_only || transport->kernel_failure[0]) {
+        return DEVSYM_OK;
+    }
+    devsym_status status = DEVSYM_OK;
+    for (size_t i = 0; i < sizeof kernels / sizeof(devsym__kernel *) && status == DEVSYM_OK; i++) {
+        status = devsym__device_load(transport->device, kernels[i]);
+    }
+    transport->uses_kernel = status == DEVSYM_OK;
+    if (status == DEVSYM_OK || status == DEVSYM_ERROR_NO_MEMORY) {
+        return status;
+    }
+    (void)snprintf(transport->kernel_failure, sizeof transport->kernel_failure, "%s",
+                   devsym__cause());
+    return DEVSYM_OK;
+}
+
+void devsym__want_kernels(devsym__transport *transport) {
+    if (!transport->call.is_async && !devsym__is_cause_held()) {
+        (void)load_kernels(transport);
+    }
+}
+
+void devsym__expect_segments(devsym__transport *transport, size_t segment_count) {
+    if (segment_count >= DEVSYM__MIN_KERNEL_SEGMENTS && !transport->call.is_async) {
+        devsym__want_kernels(transport);
+        devsym__hold_cause(true);
+        (void)devsym__staging_pin(&transport->staging, transport->device);
+        devsym__hold_cause(false);
+    }
+}
+
+void devsym__expect_transfer(devsym__transport *transport, devsym__way way, size_t segment_count,
+                             uint64_t wanted_bytes, uint64_t debt_bytes) {
+    if (way == DEVSYM__DOWN && !transport->staging.table) {
+        debt_bytes += segment_count * DEVSYM__PAGEABLE_DOWNLOAD_BYTES;
+    }
+    devsym__expect_segments(transport, segment_count);
+    devsym__staging_expect(&transport->staging, transport->device, wanted_bytes, debt_bytes);
+}
+
 devsym_status devsym__transport_prepare(devsym__transport *transport) {
-    (void)transport;
+    devsym__staging *staging = &transport->staging;
+    DEVSYM__TRY(load_kernels(transport));
+    DEVSYM__TRY(devsym__staging_pin(staging, transport->device));
+    devsym__staging_expect(staging, transport->device, 0, 0);
+    if (staging->queued.reserved_bytes == 0) {
+        uint64_t address = 0;
+        DEVSYM__TRY(devsym__slabs_take(&staging->queued, 1, 1, &address));
+        devsym__slabs_give(&staging->queued, address, 1);
+    }
+    transport->threadable_bytes += DEVSYM__MIN_THREAD_START_BYTES;
+    devsym__workers_wake(transport->workers, SIZE_MAX);
     return DEVSYM_OK;
 }
 
@@ -31,6 +80,14 @@ void devsym__transport_stop(devsym__transport *transport) {
 
 devsym_status devsym__transport_wait(devsym__transport *transport, devsym_stream stream) {
     transport->staging.table_used = 0;
+    if (!stream) {
+        /* A batch follows all that the default stream had before it. */
+        const bool is_batch_last = transport->call.calls_at_batch > 0 &&
+                                   transport->call.calls_at_batch == transport->device->calls;
+        stream = is_batch_last ? transport->device->backend->batch_stream : NULL;
+        transport->call.calls_at_batch = 0;
+        transport->call.has_waited = true;
+    }
     return transport->device->backend->wait_for_stream(stream);
 }
 

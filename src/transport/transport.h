@@ -1,7 +1,7 @@
 /* What one registry's copies between host and device share.
  *
  * A transfer moves an image: a run of bytes that stands for pieces of device memory, its segments.
- * The image passes through pinned staging memory a chunk at a time. */
+ * The image passes through staging memory a chunk at a time. */
 #ifndef DEVSYM_TRANSPORT_TRANSPORT_H
 #define DEVSYM_TRANSPORT_TRANSPORT_H
 
@@ -30,7 +30,19 @@ typedef struct {
 
     devsym__staging staging;
     uint64_t threadable_bytes; /* of all the transfers so far that threads would speed up */
+    bool is_copies_only;       /* DEVSYM_FLAG_COPIES_ONLY */
     bool uses_kernel;          /* else transfers use copies alone */
+    /* Why the kernels did not load, which is not tried again. Empty if nothing has failed. */
+    char kernel_failure[400];
+    size_t kernel_globals; /* how many registered globals the move kernel could write */
+
+    /* What the current public call has done. */
+    struct {
+        bool is_async;   /* it must not load code */
+        bool has_waited; /* for the default stream */
+        /* The device's count of calls after a batch of copies that nothing has waited for, or 0. */
+        uint64_t calls_at_batch;
+    } call;
     /* Carries the data of asynchronous calls, so that it never queues behind the user's kernels. */
     devsym_stream side_stream;
 
@@ -43,8 +55,21 @@ typedef struct {
 /* The borrowed members must be set and the rest zero, with the device entered. Stop it whatever the
  * result. */
 devsym_status devsym__transport_start(devsym__transport *transport, const devsym_options *options);
-devsym_status devsym__transport_prepare(devsym__transport *transport);
 void devsym__transport_stop(devsym__transport *transport);
+
+/* Loads the kernels, pins staging and starts the workers. */
+devsym_status devsym__transport_prepare(devsym__transport *transport);
+
+/* Loads the transfers' kernels, unless the call is asynchronous. That waits for running kernels.
+ * If they do not load, copies do their work. */
+void devsym__want_kernels(devsym__transport *transport);
+
+/* The same, with staging for the move kernel's table, if this many segments repay it. */
+void devsym__expect_segments(devsym__transport *transport, size_t segment_count);
+
+/* Announces a transfer through staging, which must be idle. See devsym__staging_expect. */
+void devsym__expect_transfer(devsym__transport *transport, devsym__way way, size_t segment_count,
+                             uint64_t wanted_bytes, uint64_t debt_bytes);
 
 /* Blocks until `stream`, the only one that uses staging, is done, and so frees staging. */
 devsym_status devsym__transport_wait(devsym__transport *transport, devsym_stream stream);

@@ -126,6 +126,20 @@ TEST(a_kernel_that_does_not_load_names_the_driver_that_it_needs) {
     REQUIRE(strstr(devsym_error_message(), "this driver is for CUDA 12.4"));
 }
 
+TEST(repeated_transfers_load_no_code_and_go_on_if_none_loads) {
+    upload_in(&fake.primary, 10);
+    const devsym__transport *transport = &registry->engine.transport;
+    for (int round = 0; round < 300; round++) {
+        OK(devsym_upload(registry, name));
+        require_the_upload();
+    }
+    REQUIRE(!transport->uses_kernel && !transport->kernel_failure[0]);
+    (void)devsym_prepare(registry);
+    REQUIRE(!transport->uses_kernel && strstr(transport->kernel_failure, "kernels"));
+    OK(devsym_upload(registry, name));
+    require_the_upload();
+}
+
 TEST(events_follow_the_scheduling_flags_of_the_context) {
     for (unsigned sleeps = 0; sleeps < 2; sleeps++) {
         fake.other.flags = sleeps ? DEVSYM__CU_SCHEDULE_BLOCKING_SYNC : 0;

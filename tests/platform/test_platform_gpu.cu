@@ -446,7 +446,8 @@ TEST(an_older_error_of_the_program_is_neither_blamed_on_a_launch_nor_cleared) {
 namespace {
 
 /* Makes the call during the capture of a new stream, and requires that to stay valid. */
-template <class Call> devsym_status during_a_capture(unsigned stream_flags, Call call) {
+template <class Call>
+devsym_status during_a_capture(unsigned stream_flags, Call call, const char *text = "the call") {
     const cudaStream_t stream = create_stream(stream_flags);
     cudaGraph_t graph;
     CUDA_OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
@@ -455,14 +456,16 @@ template <class Call> devsym_status during_a_capture(unsigned stream_flags, Call
     const cudaError_t ended = cudaStreamEndCapture(stream, &graph);
     (void)cudaGetLastError();
     CUDA_OK(cudaStreamDestroy(stream));
-    CUDA_OK(ended);
+    ck_assert_msg(ended == cudaSuccess, "%s invalidated the capture", text);
     CUDA_OK(cudaGraphDestroy(graph));
     return status;
 }
 
 } // namespace
 
-#define DURING(stream_flags, call) during_a_capture(stream_flags, [&] { return call; })
+#define DURING(stream_flags, call) \
+    during_a_capture(              \
+        stream_flags, [&] { return call; }, #call)
 
 TEST(calls_that_wait_for_the_device_leave_a_capture_valid) {
     spin<<<1, 1>>>(NULL, 0);

@@ -33,6 +33,7 @@ static uint64_t round_trip_calls(int *values, int count) {
 
 static uint64_t calls_for_globals(int count, uint32_t flags) {
     reopen_with(flags, 0);
+    OK(devsym_prepare(registry));
     int *values = new_sequence(count, 0);
     for (int i = 0; i < count; i++) {
         char name[40];

@@ -115,6 +115,39 @@ TEST(rows_of_odd_sizes_cross_the_edges_of_staging) {
     ck_assert_uint_le(STAT(STAGING_BYTES), mib);
 }
 
+TEST(staging_is_pinned_only_once_transfers_repay_it) {
+    reopen_with(0, 3);
+    check_round_trip(8000, 0);
+    check_round_trip(2 * mib + 3, 1);
+    ck_assert_uint_lt(STAT(STAGING_BYTES), 256 * kib);
+    for (int round = 0; round < 200; round++) {
+        check_round_trip(8000, 0);
+    }
+    ck_assert_uint_gt(STAT(STAGING_BYTES), mib);
+}
+
+TEST(with_no_workers_a_large_array_goes_up_without_staging) {
+    reopen_with(0, 1);
+    staged_bytes host = {random_bytes(40 * mib, 1), 40 * mib};
+    OK(devsym_register_object(registry, "bytes", DEVSYM_TYPE_OF(staged_bytes), &host));
+    OK(devsym_upload(registry, "bytes"));
+    ck_assert_uint_lt(STAT(STAGING_BYTES), 256 * kib);
+    memset(host.data, 0, host.count);
+    OK(devsym_download(registry, "bytes"));
+    REQUIRE(memcmp(host.data, random_bytes(40 * mib, 1), host.count) == 0);
+}
+
+TEST(a_prepared_registry_has_its_staging_and_its_workers) {
+    reopen_with(0, 3);
+    OK(devsym_prepare(registry));
+    const uint64_t staging_bytes = STAT(STAGING_BYTES);
+    ck_assert_uint_gt(staging_bytes, mib);
+    ck_assert_uint_eq(STAT(THREADS), 2);
+    OK(devsym_prepare(registry));
+    check_round_trip(8000, 0);
+    ck_assert_uint_eq(STAT(STAGING_BYTES), staging_bytes);
+}
+
 TEST(small_transfers_start_no_thread_and_pin_little) {
     reopen_with(0, 8);
     for (int round = 0; round < 10; round++) {

@@ -68,6 +68,13 @@ DEVSYM__CU_FUNCTIONS(SAME_SIGNATURE)
 #if CUDA_VERSION >= DEVSYM__CU_GREEN_VERSION
 DEVSYM__CU_GREEN_FUNCTIONS(SAME_SIGNATURE)
 #endif
+#if CUDA_VERSION >= DEVSYM__CU_BATCH_VERSION
+DEVSYM__CU_BATCH_FUNCTIONS(SAME_SIGNATURE)
+SAME_VALUE(DEVSYM__CU_SOURCE_IN_STREAM_ORDER, CU_MEMCPY_SRC_ACCESS_ORDER_STREAM);
+SAME_VALUE(sizeof(devsym__cu_copy_attributes), sizeof(CUmemcpyAttributes));
+SAME_VALUE(offsetof(devsym__cu_copy_attributes, source_order),
+           offsetof(CUmemcpyAttributes, srcAccessOrder));
+#endif
 SAME_SIGNATURE(cuGetProcAddress, DEVSYM__CU_FIND_PARAMETERS)
 
 #define CODE(code, name, cause) code,

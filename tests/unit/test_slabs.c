@@ -134,10 +134,10 @@ TEST(slabs_follow_their_model_through_random_takes_and_gives) {
 TEST(at_the_limit_empty_slabs_make_room_before_a_request_is_refused) {
     slabs = (devsym__slabs){.device = &registry->engine.device, .max_bytes = 5 * DEVSYM__MIB};
     uint64_t small = 0, large = 0;
-    OK(devsym__slabs_take(&slabs, 100, 1, &small));
+    OK(devsym__slabs_take(&slabs, DEVSYM__MIB, 1, &small));
     REQUIRE(devsym__slabs_take(&slabs, 3 * DEVSYM__MIB, 1, &large) == DEVSYM_ERROR_NO_MEMORY);
     REQUIRE(slabs.was_full && slabs.reserved_bytes == 2 * DEVSYM__MIB);
-    devsym__slabs_give(&slabs, small, 100);
+    devsym__slabs_give(&slabs, small, DEVSYM__MIB);
     OK(devsym__slabs_take(&slabs, 3 * DEVSYM__MIB, 1, &large));
     REQUIRE(slabs.reserved_bytes == 4 * DEVSYM__MIB);
     devsym__slabs_destroy(&slabs);
