@@ -92,7 +92,7 @@ typedef struct {
     devsym_status (*zero)(uint64_t to, uint64_t size_bytes, devsym_stream);
     /* Submits copies at once, in `batch_stream`. That stream and the default stream wait for each
      * other, but it does not wait for the other streams that the default stream waits for. */
-    bool (*can_batch)(bool is_into_pageable); /* and gains by it */
+    bool (*can_batch)(void *context, bool is_into_pageable); /* and gains by it */
     devsym_status (*copy_batch)(devsym__copies *);
     devsym_stream batch_stream;
 

@@ -260,9 +260,11 @@ static devsym_status cuda_zero(uint64_t to, uint64_t size_bytes, devsym_stream s
     return CALL("zeroing device memory", cuMemsetD8Async(to, 0, size_bytes, stream));
 }
 
-/* A batch into pageable memory takes five times as long as single copies. */
-static bool cuda_can_batch(bool is_into_pageable) {
-    return devsym__cu.cuMemcpyBatchAsync && !is_into_pageable;
+/* A batch into pageable memory takes five times as long as single copies, and a green context
+ * refuses the per-thread stream. */
+static bool cuda_can_batch(void *state, bool is_into_pageable) {
+    const cuda_context *context = state;
+    return devsym__cu.cuMemcpyBatchAsync && !is_into_pageable && context->owner == context->handle;
 }
 
 /* CUDA takes no batch in the legacy stream. */

@@ -189,7 +189,7 @@ devsym_status devsym__grow(void *items, size_t *capacity, size_t needed, size_t 
         grown = obtain(grown_capacity * element_bytes, 1);
         if (grown && old) {
             memcpy(grown, old, old_bytes);
-            devsym__discard(old);
+            (old_bytes < HUGE_PAGE_BYTES ? devsym__discard : free)(old);
         }
     }
     if (!checked(grown, grown_capacity, element_bytes)) {

@@ -47,7 +47,11 @@ extern struct devsym__tunable {
 /* A trace that has this many visits and no repeat looks for repeats among only one visit in so
  * many. */
 #define DEVSYM__MIN_BETTING_VISITS 128
-#define DEVSYM__VISITS_PER_SAMPLE 16
+#define DEVSYM__VISITS_PER_SAMPLE 128
+/* A trace prefetches the objects of the visit this far ahead in its queue. */
+#define DEVSYM__VISITS_AHEAD 16
+/* A download keeps its index of offsets only for graphs of fewer blocks. */
+#define DEVSYM__MAX_KEPT_INDEX_BLOCKS (1 << 19)
 /* Workers trace this many objects between two merges, so that their tables stay in the cache. */
 #define DEVSYM__MAX_PARALLEL_VISITS (1 << 17)
 
@@ -104,6 +108,8 @@ extern struct devsym__tunable {
 #define DEVSYM__MIN_PINNING_DEBT_BYTES (16 * DEVSYM__MIB)
 /* Each copy into pageable memory waits for the device, which counts as this many bytes. */
 #define DEVSYM__PAGEABLE_DOWNLOAD_BYTES (192 * DEVSYM__KIB)
+/* And each copy that the move kernel would save, if staging were pinned, as this many. */
+#define DEVSYM__BATCHED_COPY_BYTES (6 * DEVSYM__KIB)
 /* Bytes that pass through the pageable buffer are copied twice, and count this many times. */
 #define DEVSYM__PAGEABLE_STAGING_WEIGHT 3
 /* The driver copies pageable memory up to this size into its submission, so it suits a batch. */

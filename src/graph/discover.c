@@ -171,7 +171,7 @@ queue_objects(devsym__discoverer *self, devsym__range objects, const devsym__ext
                                    ? devsym__discover_in_parallel
                                    : NULL;
         }
-    } else if (!self->whole && trace->graph.visits.count % DEVSYM__VISITS_PER_SAMPLE == 0) {
+    } else if (!self->whole && devsym__is_sampled(&trace->graph, objects.start)) {
         DEVSYM__TRY(devsym__sample_visit(trace, objects.start));
     }
     if (earlier != DEVSYM__NO_EDGE && !trace->graph.edges.items[earlier].has_detail) {
@@ -414,11 +414,11 @@ static int record(devsym__tracer *tracer, const devsym__site *site, const void *
             (statement->type &&
              (!self->is_betting || self->findings->discovery->count > 1 ||
               start == trace->root->address || tracer->context != trace->visit_set.root_context ||
-              (!self->whole && graph->visits.count % DEVSYM__VISITS_PER_SAMPLE == 0)))) {
+              (!self->whole && devsym__is_sampled(graph, start))))) {
             return record_any(self, site, field, extent);
         }
         if (statement->type) {
-            __builtin_prefetch((const void *)start);
+            devsym__prefetch_visit(trace, start);
             graph->visits.items[graph->visits.count++] =
                 (devsym__visit){(uint32_t)edge, UINT32_MAX};
         }
@@ -447,6 +447,16 @@ static devsym_status start(devsym__trace *trace) {
     self->has_met_again = self->is_betting = false;
     trace->run_batch = NULL;
     trace->graph.block_flags = DEVSYM__ROOT_FLAGS;
+    /* A graph mostly has the size of the one before it, and growing tables step by step is slow. */
+    const devsym__graph *previous = trace->root->previous;
+    if (previous && previous->edges.count >= devsym__tunable.min_parallel_items) {
+        DEVSYM__TRY(DEVSYM__RESERVE(&trace->graph.edges,
+                                    previous->edges.count + DEVSYM__MAX_CHECKPOINT_STEP));
+        DEVSYM__TRY(DEVSYM__RESERVE(&trace->graph.blocks,
+                                    previous->blocks.count + DEVSYM__MAX_CHECKPOINT_STEP));
+        DEVSYM__TRY(DEVSYM__RESERVE(&trace->graph.visits,
+                                    previous->visits.count + DEVSYM__MAX_CHECKPOINT_STEP));
+    }
     const devsym_type *type = trace->root->type;
     return DEVSYM__PUSH(&trace->graph.blocks,
                         devsym__make_block((devsym__range){trace->root->address, type->size_bytes},

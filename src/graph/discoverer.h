@@ -64,6 +64,14 @@ typedef struct devsym__discoverer {
 /* A trace's result if it has lost its bet. */
 #define DEVSYM__LOST_BET DEVSYM_ERROR_CANCELLED
 
+/* Whether a trace that bets checks the visit that it is about to add. A choice by address finds a
+ * long cycle on its second round, and one by number finds a cycle that is too short for that. */
+static inline bool devsym__is_sampled(const devsym__graph *graph, uint64_t start) {
+    const uint64_t golden = 0x9E3779B97F4A7C15u;
+    return start * golden < UINT64_MAX / DEVSYM__VISITS_PER_SAMPLE ||
+           graph->visits.count % DEVSYM__VISITS_PER_SAMPLE == 0;
+}
+
 /* Puts a visit's start in the bitmap of a trace that bets, and fails if it was there. */
 devsym_status devsym__sample_visit(devsym__trace *trace, uint64_t start);
 

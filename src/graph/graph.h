@@ -143,7 +143,8 @@ typedef struct {
     const devsym_type *type;
     const void *context;
     uint64_t address;
-    bool may_grow; /* it is no global, so a flexible member may follow it */
+    bool may_grow;                 /* it is no global, so a flexible member may follow it */
+    const devsym__graph *previous; /* its last graph, as a hint of size; may be NULL */
 } devsym__root;
 
 /* What running descriptions may use. */

@@ -51,6 +51,7 @@ static void describe_chunk(void *argument, devsym__chunk chunk) {
     trace->refusal = whole->refusal;
     devsym__trace_reset(trace, whole->root);
     trace->stack_top = (uint64_t)__builtin_frame_address(0);
+    trace->visit_number = SIZE_MAX;
     part->findings = self->whole->findings;
     part->number = self->whole->number;
     part->whole = &whole->graph;

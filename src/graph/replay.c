@@ -6,7 +6,6 @@
 #include "graph/lookup.h"
 
 enum {
-    VISITS_AHEAD = 16,
     PREFETCH_BYTES = 1024
 };
 
@@ -217,9 +216,9 @@ static inline bool starts_batch(const player *self) {
 static inline void play_visit(player *self) {
     const devsym__graph *graph = self->graph;
     const size_t visit = self->visit++;
-    if (!self->offsets && visit + VISITS_AHEAD < graph->visits.count) {
+    if (!self->offsets && visit + DEVSYM__VISITS_AHEAD < graph->visits.count) {
         const devsym__edge later =
-            graph->edges.items[graph->visits.items[visit + VISITS_AHEAD].edge];
+            graph->edges.items[graph->visits.items[visit + DEVSYM__VISITS_AHEAD].edge];
         if (!later.has_detail) {
             __builtin_prefetch((const void *)self->blocks[later.target].host);
         }

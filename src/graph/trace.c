@@ -7,10 +7,8 @@ enum {
     /* Only a description that names itself as its own member nests this deep. */
     MAX_MEMBER_DEPTH = 64,
     FIRST_ROOM = 16,
-    MAX_CHECKPOINT_STEP = 1 << 16,
     /* A visit with this many edges may be a loop that never ends. */
-    MIN_SUSPECT_EDGES = 1 << 20,
-    VISITS_AHEAD = 16
+    MIN_SUSPECT_EDGES = 1 << 20
 };
 
 static devsym_status refuse_endless(const devsym__trace *trace, const devsym__site *site) {
@@ -82,9 +80,9 @@ devsym_status devsym__pass_checkpoint(devsym__trace *trace, const devsym__site *
         return refuse_endless(trace, site);
     }
     DEVSYM__TRY(limit_memory(trace, site));
-    const size_t step =
-        devsym__min(devsym__min(devsym__max(graph->edges.count, FIRST_ROOM), MAX_CHECKPOINT_STEP),
-                    trace->options->max_edges - traced_edge_count(trace));
+    const size_t step = devsym__min(
+        devsym__min(devsym__max(graph->edges.count, FIRST_ROOM), DEVSYM__MAX_CHECKPOINT_STEP),
+        trace->options->max_edges - traced_edge_count(trace));
     DEVSYM__TRY(DEVSYM__RESERVE(&graph->edges, step));
     DEVSYM__TRY(DEVSYM__RESERVE(&graph->blocks, step));
     DEVSYM__TRY(DEVSYM__RESERVE(&graph->visits, step));
@@ -133,9 +131,9 @@ static inline devsym__holder holder_of(const devsym__graph *graph, uint32_t bloc
 
 void devsym__describe_visit(devsym__trace *trace, const devsym__graph *graph, size_t visit,
                             const void *context) {
-    if (visit + VISITS_AHEAD < graph->visits.count) {
+    if (visit + DEVSYM__VISITS_AHEAD < graph->visits.count) {
         const devsym__edge later =
-            graph->edges.items[graph->visits.items[visit + VISITS_AHEAD].edge];
+            graph->edges.items[graph->visits.items[visit + DEVSYM__VISITS_AHEAD].edge];
         if (!later.has_detail) {
             __builtin_prefetch((const void *)graph->blocks.items[later.target].host);
         }

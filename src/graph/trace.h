@@ -10,6 +10,11 @@
 
 typedef struct devsym__trace devsym__trace;
 
+/* A trace's tables grow to have room for this many more edges at most. */
+enum {
+    DEVSYM__MAX_CHECKPOINT_STEP = 1 << 16
+};
+
 typedef int (*devsym__statement_handler)(devsym__tracer *, const devsym__site *, const void *field,
                                          const devsym__extent *);
 
@@ -194,10 +199,19 @@ static inline devsym__visit_key devsym__key_for(const devsym__trace *trace, devs
                                devsym__direction_of(statement)};
 }
 
+/* For a visit that is about to be queued. One that will wait in a long queue is prefetched later,
+ * and doing it twice would walk the page tables twice. A worker's `visit_number` is SIZE_MAX. */
+static inline void devsym__prefetch_visit(const devsym__trace *trace, uint64_t start) {
+    if (trace->visit_number != SIZE_MAX &&
+        trace->graph.visits.count - trace->visit_number <= DEVSYM__VISITS_AHEAD) {
+        __builtin_prefetch((const void *)start);
+    }
+}
+
 /* Queues the latest edge's elements. */
 static inline devsym_status devsym__add_visit(devsym__trace *trace, const devsym__visit_key *key) {
     devsym__graph *graph = &trace->graph;
-    __builtin_prefetch((const void *)key->objects.start);
+    devsym__prefetch_visit(trace, key->objects.start);
     graph->visits.items[graph->visits.count++] =
         (devsym__visit){(uint32_t)graph->edges.count - 1, UINT32_MAX};
     return key->context == trace->visit_set.root_context

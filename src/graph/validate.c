@@ -594,13 +594,65 @@ static inline devsym_status validate_statement(devsym__validator *self, const de
                : validate_pointer(self, address, &record, counts, extent);
 }
 
-static int record_statement(devsym__tracer *tracer, const devsym__site *site, const void *field,
-                            const devsym__extent *extent) {
-    devsym__validator *self = (devsym__validator *)tracer;
+__attribute__((noinline)) static int record_any(devsym__validator *self, const devsym__site *site,
+                                                const void *field, const devsym__extent *extent) {
     if (devsym__misses_context(site)) {
         return 0;
     }
     return devsym__end_edge(&self->trace, validate_statement(self, site, (uint64_t)field, extent));
+}
+
+static inline bool is_field_at(const devsym__graph *graph, size_t position, uint32_t holder,
+                               uint64_t offset) {
+    return position < graph->edges.count && graph->edges.items[position].holder == holder &&
+           graph->edges.items[position].offset == offset;
+}
+
+/* The short way for what nearly all statements of a large graph are: a plain array or child that is
+ * the next in the record, and just as it was. It changes nothing until it is sure. */
+static int record_statement(devsym__tracer *tracer, const devsym__site *site, const void *field,
+                            const devsym__extent *extent) {
+    devsym__validator *self = (devsym__validator *)tracer;
+    devsym__trace *trace = &self->trace;
+    const devsym__graph *recorded = self->recorded;
+    const size_t at = self->cursor, number = devsym__guess_statement(trace, site, extent->options);
+    const uint32_t holder = trace->holder.block;
+    const uint64_t offset = (uint64_t)field - trace->holder.range.start;
+    if (trace->graph.edges.count >= trace->checkpoint || number == SIZE_MAX || trace->is_counting ||
+        self->validation->kind != DEVSYM__CHECK_DEVICE || recorded->by_field ||
+        at >= recorded->live_edge_count || !is_field_at(recorded, at, holder, offset) ||
+        is_field_at(recorded, at + 1, holder, offset) ||
+        (at > 0 && is_field_at(recorded, at - 1, holder, offset))) {
+        return record_any(self, site, field, extent);
+    }
+    const devsym__edge old = recorded->edges.items[at];
+    const devsym__statement *statement = &trace->graph.statements.items[number];
+    uint64_t size_bytes;
+    if (!statement->is_plain || devsym__is_fixed(statement) || old.has_detail ||
+        !devsym__is_statement(&recorded->statements.items[old.statement], site, extent->options,
+                              trace->direction) ||
+        __builtin_mul_overflow(extent->count, statement->element_bytes, &size_bytes)) {
+        return record_any(self, site, field, extent);
+    }
+    const uint64_t value = devsym__load_address((uint64_t)field);
+    const devsym__block *target =
+        old.target == DEVSYM__NO_BLOCK ? NULL : &trace->graph.blocks.items[old.target];
+    if (target ? value != target->host || size_bytes != target->size_bytes ||
+                     (target->flags & (DEVSYM__BLOCK_ROOT | DEVSYM__BLOCK_SCRATCH))
+               : value || (size_bytes > 0 && statement->kind != DEVSYM__KIND_CHILD)) {
+        return record_any(self, site, field, extent);
+    }
+    self->meetings[self->firsts[self->number].edge + at] |= DEVSYM__MET_BY_OWNER;
+    self->cursor = at + 1;
+    trace->latest_statement = number;
+    trace->graph.edges.items[trace->graph.edges.count++] =
+        (devsym__edge){offset, 0, number, holder, 0, DEVSYM__NO_BLOCK};
+    if (!target) {
+        return 0;
+    }
+    const devsym__counts counts = {0, extent->count, extent->count, 0, size_bytes, size_bytes};
+    return devsym__end_edge(trace,
+                            set_target(self, &(finding){old.target, 0, true}, &counts, extent));
 }
 
 static devsym_status start(devsym__trace *trace) {
@@ -614,9 +666,11 @@ static devsym_status start(devsym__trace *trace) {
     }
     validation->moved.count = self->first_moved;
     self->cursor = 0;
-    DEVSYM__TRY(DEVSYM__RESERVE(&graph->blocks, self->recorded->blocks.count));
-    DEVSYM__TRY(DEVSYM__RESERVE(&graph->edges, self->recorded->edges.count));
-    DEVSYM__TRY(DEVSYM__RESERVE(&graph->visits, self->recorded->visits.count));
+    /* With room for the last checkpoint, so that no table is copied to grow. */
+    const size_t room = devsym__min(self->recorded->edges.count, DEVSYM__MAX_CHECKPOINT_STEP);
+    DEVSYM__TRY(DEVSYM__RESERVE(&graph->blocks, self->recorded->blocks.count + room));
+    DEVSYM__TRY(DEVSYM__RESERVE(&graph->edges, self->recorded->edges.count + room));
+    DEVSYM__TRY(DEVSYM__RESERVE(&graph->visits, self->recorded->visits.count + room));
     for (size_t i = 0; i < self->recorded->blocks.count; i++) {
         graph->blocks.items[i] = block_in(space, i);
     }

@@ -3,7 +3,8 @@
 
 enum {
     FIRST_SLOT_COUNT = 64,
-    VISITS_AHEAD = 8
+    VISITS_AHEAD = 8,
+    RECENT_VISITS = 3 /* fewer than DEVSYM__MAX_LINEAR_SEARCH */
 };
 
 static devsym__visit_key key_of(const devsym__visit_set *set, const devsym__graph *graph,
@@ -101,6 +102,13 @@ devsym_status devsym__search_visits(devsym__visit_set *set, const devsym__graph 
     DEVSYM__TRY(
         devsym__bitmap_mark(&set->starts, (devsym__range){key->objects.start, 1}, &was_set));
     if (was_set) {
+        /* A pointer back to the previous node of a list needs no table. */
+        for (size_t i = graph->visits.count - RECENT_VISITS; i < graph->visits.count; i++) {
+            if (has_key(set, graph, i, key)) {
+                *edge = graph->visits.items[i].edge;
+                return DEVSYM_OK;
+            }
+        }
         DEVSYM__TRY(hash_visits(set, graph));
         const uint64_t hash = hash_of(key);
         for (size_t slot = home_of(hash, set->slot_count); set->slots[slot] != 0;

@@ -30,10 +30,12 @@ static devsym__global *linked;
 static claim *claims;
 
 /* An index of one back end's globals by name. Constructors must not allocate, so it is built by the
- * first search after a change. */
+ * search after a change. The first few searches walk the list, which is quicker than indexing it.
+ */
 static struct {
     definition *storage, *by_name;
     devsym_backend backend;
+    size_t search_count;
 } catalogue;
 
 static void take_lock(void) {
@@ -142,6 +144,14 @@ static devsym_status refuse_unknown(const char *name, devsym_backend backend) {
 typedef DEVSYM__VECTOR(const devsym__global *) records;
 
 static devsym_status list_records(const char *name, devsym_backend backend, records *found) {
+    if (!catalogue.storage && catalogue.search_count++ < DEVSYM__MAX_LINEAR_SEARCH) {
+        for (const devsym__global *global = linked; global; global = global->next) {
+            const bool matches =
+                global->backend == backend && name[0] != '\0' && strcmp(global->name, name) == 0;
+            DEVSYM__TRY(matches ? DEVSYM__PUSH(found, global) : DEVSYM_OK);
+        }
+        return found->count > 0 ? DEVSYM_OK : refuse_unknown(name, backend);
+    }
     if (!catalogue.storage || catalogue.backend != backend) {
         DEVSYM__TRY(build_catalogue(backend));
     }

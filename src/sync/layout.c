@@ -232,7 +232,7 @@ devsym_status devsym__index_layout(devsym__layout *layout, devsym__engine *engin
 
 void devsym__forget_layout_index(devsym__layout *layout) {
     devsym__recycle(layout->spaces);
-    devsym__recycle(layout->offsets);
+    devsym__discard(layout->offsets);
     devsym__recycle(layout->outside.items);
     layout->spaces = NULL;
     layout->offsets = NULL;

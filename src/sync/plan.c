@@ -77,7 +77,7 @@ devsym_status devsym__download_plan(devsym__engine *engine, devsym__symbols symb
                                     devsym__plan **found) {
     *found = devsym__find_plan(engine, symbols, DEVSYM__DOWN);
     if (*found) {
-        return DEVSYM_OK;
+        return devsym__index_layout(&(*found)->layout, engine, (*found)->mappings);
     }
     devsym__plan *plan = devsym__plan_create(symbols, DEVSYM__DOWN);
     if (!plan) {

@@ -158,6 +158,10 @@ devsym_status devsym__read_device(devsym__reading *reading) {
 void devsym__reading_end(devsym__reading *reading) {
     close_mirror(reading);
     exchange_places(reading);
+    if (reading->plan && devsym__block_count(reading->symbols.items[0]->mapping.graph) >=
+                             DEVSYM__MAX_KEPT_INDEX_BLOCKS) {
+        devsym__forget_layout_index(&reading->plan->layout);
+    }
     if (reading->has_changed) {
         devsym__validation_destroy(&reading->validation);
         devsym__discard(reading->validation.subjects);

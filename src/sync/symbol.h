@@ -52,8 +52,12 @@ static inline uint64_t devsym__host_of(const devsym__symbol *symbol) {
 }
 
 static inline devsym__root devsym__root_of(const devsym__symbol *symbol) {
-    return (devsym__root){symbol->name, symbol->type, symbol->context, devsym__host_of(symbol),
-                          !devsym__is_global(symbol->root)};
+    return (devsym__root){symbol->name,
+                          symbol->type,
+                          symbol->context,
+                          devsym__host_of(symbol),
+                          !devsym__is_global(symbol->root),
+                          symbol->mapping.graph};
 }
 
 /* Fails unless the symbol may be written on the device now or, with `needs_contents`, read. */

@@ -200,11 +200,13 @@ static devsym_status copy(devsym__device *device, const devsym__batch *batch,
     return devsym__device_copy(device, direction, move.to, move.from, move.size_bytes, stream);
 }
 
-/* The largest copy that may join a batch of copies, or 0. */
-static uint64_t max_batched_bytes(const devsym__transport *transport, const devsym__batch *batch,
-                                  devsym_stream stream) {
-    if (stream || transport->call.is_async || transport->is_copies_only || batch->is_on_device ||
-        !transport->device->backend->can_batch(batch->is_pageable && batch->way == DEVSYM__DOWN)) {
+/* The largest copy that may join a batch of copies, or 0. The batch's stream may share a hardware
+ * queue with one of the program's, so a registry that has been given streams uses none. */
+static uint64_t max_batched_bytes(const devsym__transport *transport, const devsym__batch *batch) {
+    const devsym__device *device = transport->device;
+    if (transport->last_ticket > 0 || transport->avoids_batches || batch->is_on_device ||
+        !device->backend->can_batch(device->context,
+                                    batch->is_pageable && batch->way == DEVSYM__DOWN)) {
         return 0;
     }
     return batch->is_pageable ? DEVSYM__MAX_PAGEABLE_BATCHED_BYTES : DEVSYM__MIN_LONE_COPY_BYTES;
@@ -229,7 +231,7 @@ static devsym_status submit(devsym__transport *transport, const devsym__batch *b
 /* All that the kernel has not moved, if `has_launched`. */
 static devsym_status issue_copies(devsym__transport *transport, const devsym__batch *batch,
                                   bool has_launched, devsym_stream stream) {
-    const uint64_t max_bytes = max_batched_bytes(transport, batch, stream);
+    const uint64_t max_bytes = stream ? 0 : max_batched_bytes(transport, batch);
     const devsym__variable *last = NULL;
     devsym__copies copies;
     copies.count = 0;

@@ -223,7 +223,7 @@ static bool prefers_driver(devsym__transport *transport, const devsym__copy_list
     if (list->large_entries.count == 0) {
         return false;
     }
-    if (!devsym__would_pin(&transport->staging, list->size_bytes)) {
+    if (transport->last_ticket == 0 && !devsym__would_pin(&transport->staging, list->size_bytes)) {
         transport->staging.debt_bytes += list->size_bytes;
         return true;
     }
@@ -272,7 +272,12 @@ devsym_status devsym__copy_windows(devsym__transport *transport, devsym__way way
     transfer self = {transport, way, list};
     const bool uses_driver = !route.on_host && prefers_driver(transport, list);
     if (route.on_host || !(uses_driver || devsym__has_pinned_entry(transport, way, list))) {
-        devsym__wake_for(transport, transport->staging.table ? list->size_bytes : 0);
+        /* Chunks of the pageable buffer are too small for threads. */
+        if (transport->staging.table) {
+            devsym__wake_for(transport, list->size_bytes);
+        } else if (list->size_bytes >= DEVSYM__MIN_THREADED_BYTES) {
+            transport->threadable_bytes += list->size_bytes;
+        }
         return devsym__pipe(transport, way, route, windows, handle_chunk, &self);
     }
     devsym__ranges sets[3] = {{0}};

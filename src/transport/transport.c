@@ -7,6 +7,7 @@
 
 devsym_status devsym__transport_start(devsym__transport *transport, const devsym_options *options) {
     transport->is_copies_only = options->flags & DEVSYM_FLAG_COPIES_ONLY;
+    transport->avoids_batches = transport->is_copies_only;
     return devsym__staging_open(&transport->staging, transport->device,
                                 options->staging_bytes ? options->staging_bytes
                                                        : DEVSYM__DEFAULT_STAGING_BYTES);
@@ -49,8 +50,12 @@ void devsym__expect_segments(devsym__transport *transport, size_t segment_count)
 
 void devsym__expect_transfer(devsym__transport *transport, devsym__way way, size_t segment_count,
                              uint64_t wanted_bytes, uint64_t debt_bytes) {
-    if (way == DEVSYM__DOWN && !transport->staging.table) {
-        debt_bytes += segment_count * DEVSYM__PAGEABLE_DOWNLOAD_BYTES;
+    if (!transport->staging.table) {
+        debt_bytes += segment_count * (way == DEVSYM__DOWN      ? DEVSYM__PAGEABLE_DOWNLOAD_BYTES
+                                       : transport->uses_kernel ? DEVSYM__BATCHED_COPY_BYTES
+                                                                : 0);
+        /* Pageable copies may wait for the program's streams. */
+        debt_bytes += transport->last_ticket > 0 ? DEVSYM__MIN_PINNING_DEBT_BYTES : 0;
     }
     devsym__expect_segments(transport, segment_count);
     devsym__staging_expect(&transport->staging, transport->device, wanted_bytes, debt_bytes);

@@ -89,8 +89,8 @@ static void require_discovery(void) {
     fill_model();
     devsym__root roots[GRAPHS];
     for (int i = 0; i < GRAPHS; i++) {
-        roots[i] = (devsym__root){"list", DEVSYM_TYPE_OF(span_list), NULL,
-                                  (uint64_t)&model.lists[i], false};
+        roots[i] = (devsym__root){
+            "list", DEVSYM_TYPE_OF(span_list), NULL, (uint64_t)&model.lists[i], false, NULL};
     }
     const devsym__trace_options options = {.max_edges = DEVSYM__DEFAULT_MAX_EDGES,
                                            .max_array_bytes = SPACE};

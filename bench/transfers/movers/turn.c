@@ -12,8 +12,11 @@ enum {
     MIN_PEAK_BLOCKS = 100000,
     /* Shapes this large get one round only, so their quicker phases get several runs in it. */
     MIN_HUGE_BLOCKS = 10000000,
-    HUGE_SHAPE_RUNS = 3
+    HUGE_SHAPE_RUNS = 3,
+    MAX_WARM_UPS = 100
 };
+
+static const double max_warming_seconds = 0.02;
 
 typedef struct {
     const mover *mover;
@@ -109,6 +112,16 @@ static void record(const trial *t, phase p, double microseconds) {
                phase_names[p]);
 }
 
+/* A registry pins staging and starts threads once its transfers have repaid that, which "once"
+ * shows. The other phases are those of a program that keeps transferring. */
+static void warm_registry(const trial *t) {
+    const double start = bench_seconds();
+    for (int i = 0; i < MAX_WARM_UPS && bench_seconds() - start < max_warming_seconds; i++) {
+        t->mover->upload_again(t->workload);
+        t->mover->download(t->workload);
+    }
+}
+
 static void measure_first_uploads(trial *t) {
     const run_rule rule = {0};
     if (t->mover->open) {
@@ -116,6 +129,9 @@ static void measure_first_uploads(trial *t) {
         const size_t warm_ups = t->fresh_count > 1;
         record(t, PHASE_FRESH,
                1e6 * bench_median(t->fresh_seconds + warm_ups, t->fresh_count - warm_ups));
+        if (t->fresh_seconds[0] < max_warming_seconds) {
+            warm_registry(t);
+        }
     }
     const double first_us = median_us(run_first, t, rule);
     record(t, PHASE_FIRST, first_us);
