@@ -9,10 +9,8 @@
 /* CUDA's half types are plain numbers, although some have copy constructors. */
 struct __half;
 struct __half2;
-struct __half2_raw;
 struct __nv_bfloat16;
 struct __nv_bfloat162;
-struct __nv_bfloat162_raw;
 
 namespace devsym::detail {
 
@@ -94,7 +92,7 @@ template <class T> auto shape_of_class() {
         return shaped < sizeof(T) == word_bytes ? form::listed : form::unlisted > ();
     } else if constexpr (is_span<T>) {
         return if_known<T, form::span, typename T::element_type>();
-    } else if constexpr (std::is_empty_v<T> || is_one_of<T, __half, __half2, __half2_raw, __nv_bfloat16, __nv_bfloat162, __nv_bfloat162_raw>) {
+    } else if constexpr (std::is_empty_v<T> || is_one_of<T, __half, __half2, __nv_bfloat16, __nv_bfloat162>) {
         return shaped<form::bytes>();
     } else if constexpr (is_reflected<T>()) {
         return decltype(shaped_by<form::aggregate>(typename decltype(detail::reflect(std::declval<T &>()))::types()))();

@@ -14,8 +14,7 @@ typedef struct {
     devsym__tracer tracer;          /* first, so that a statement's tracer is the player */
     const devsym__edge *next, *end; /* `end` is where the current visit's edges stop */
     bool has_stopped;
-    /* A description that fails is a difference. Only the calling thread can give the cause too. */
-    bool may_fail, has_failed;
+    bool has_failed; /* a description gave a cause, which is on the thread that ran it */
     const devsym__block *blocks;
     const devsym__statement *statements;
     uint64_t base;
@@ -117,7 +116,7 @@ __attribute__((noinline)) static int play_in_full(player *self, uint64_t address
 
 static int stop_at(player *self, const devsym__site *site) {
     if (site->kind == DEVSYM__KIND_FAILURE && !(site->flags & DEVSYM__SITE_AT_LATEST) &&
-        !self->has_stopped && self->may_fail) {
+        !self->has_stopped) {
         self->has_failed = true;
         devsym__set_cause("%s", site->text);
     }
@@ -269,19 +268,20 @@ static size_t visits_queued_before(const devsym__graph *graph, const devsym__edg
 typedef struct {
     const player *whole;
     const devsym__edge *differences[DEVSYM__MAX_CHUNKS];
+    size_t failed_visits[DEVSYM__MAX_CHUNKS]; /* 1 more than the visit, or 0 */
     devsym_status statuses[DEVSYM__MAX_CHUNKS];
 } batch;
 
 static void play_chunk(void *argument, devsym__chunk chunk) {
     batch *self = argument;
     player part = *self->whole;
-    part.may_fail = false;
     part.visit_end = part.visit + chunk.end;
     part.visit += chunk.begin;
     part.next = first_edge_of(part.graph, part.visit);
     part.next_queued = visits_queued_before(part.graph, part.next);
     self->statuses[chunk.number] = devsym__run_trapped(part.trap, play_chunk_visits, &part);
     self->differences[chunk.number] = part.has_stopped ? part.next : NULL;
+    self->failed_visits[chunk.number] = part.has_failed ? part.visit : 0;
 }
 
 static devsym_status play_batch(player *self) {
@@ -290,6 +290,14 @@ static devsym_status play_batch(player *self) {
     devsym__for_chunks(self->replay->options->workers, visit_count, play_chunk, &work);
     for (size_t i = 0; i < devsym__chunk_count(visit_count); i++) {
         DEVSYM__TRY(work.statuses[i]);
+        if (work.failed_visits[i]) {
+            /* Runs it again, to have the cause on this thread. */
+            self->visit = work.failed_visits[i] - 1;
+            self->visit_end = self->visit + 1;
+            self->next = first_edge_of(self->graph, self->visit);
+            self->next_queued = visits_queued_before(self->graph, self->next);
+            DEVSYM__TRY(devsym__run_trapped(self->trap, play_chunk_visits, self));
+        }
         if (work.differences[i]) {
             self->next = work.differences[i];
             self->has_stopped = true;
@@ -308,7 +316,7 @@ static inline void start_player(player *self, const devsym__replay *replay) {
     const devsym__copy *copy = replay->copy;
     self->tracer = (devsym__tracer){copy ? play_copy : play_host, replay->root->context, NULL};
     self->next = self->end = graph->edges.items;
-    self->has_stopped = self->may_fail = self->has_failed = false;
+    self->has_stopped = self->has_failed = false;
     self->blocks = graph->blocks.items;
     self->statements = graph->statements.items;
     self->base = copy ? copy->base : 0;
@@ -339,7 +347,6 @@ static inline devsym_status play_all(player *self, uint32_t *difference) {
             return DEVSYM_ERROR_NO_MEMORY;
         }
     }
-    self->may_fail = true;
     devsym_status status = devsym__run_trapped(self->trap, play_root, self);
     while (status == DEVSYM_OK && self->visit < self->visit_end && !self->has_stopped) {
         status = devsym__run_trapped(self->trap, play_until_batch, self);

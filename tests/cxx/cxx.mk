@@ -14,7 +14,7 @@ $(BUILD)/libcxx/suite: $(LIBCXX_OBJECTS) $(call objects_for,host,$(wildcard test
 	$(call announce,LINK)
 	$(Q)$(LIBCXX_COMPILER) $(LDFLAGS) $^ $(CHECK_LIBS) $(SYSTEM_LIBS) -o $@
 
-#TEST_COMMANDS += tests/cxx/raytrace.sh
+TEST_COMMANDS += tests/cxx/raytrace.sh
 test-programs: $(if $(SUITES),,$(GPU_PROBE) sample-raytrace-host $(if $(NVCC),sample-raytrace-cuda))
 
 # These call other compilers, and so take no sanitizers.
