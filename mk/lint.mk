@@ -4,7 +4,7 @@
 # So do the files of tests/checks/examples, which compile only after a page of the manual.
 
 FILES ?= $(shell find include src kernels mpi samples tests bench scripts -type f)
-FORMATTED := $(filter %.c %.h %.cc %.cu %.cuh,$(FILES))
+FORMATTED := $(filter %.c %.h %.hpp %.cc %.cu %.cuh,$(FILES))
 TIDIED := $(call only_for,host,$(filter-out kernels/%.cu bench/% tests/checks/examples/% $(UNBUILT_MPI_FILES),$(filter %.c %.cc %.cu,$(FILES))))
 CUDA_C_FILES := $(filter-out %_openacc.c $(UNBUILT_MPI_FILES),$(filter bench/%.c %_gpu.c,$(FILES)))
 TIDIED += $(if $(NVCC),$(CUDA_C_FILES))
@@ -29,5 +29,7 @@ lint-python:
 	$(Q)$(if $(PYTHON_FILES),ruff check -q $(PYTHON_FILES) && ruff format -q --check $(PYTHON_FILES))
 	$(Q)$(foreach f,$(TYPED_PYTHON_FILES),mypy --strict --ignore-missing-imports --no-error-summary $f &&) true
 
+tidy/%: TIDY_LANGUAGE = $(if $(filter %.cc,$*),-std=c++11,-x c -std=c11)
+$(addprefix tidy/,$(filter tests/cxx/%.cc samples/raytrace/%,$(TIDIED))): TIDY_LANGUAGE = -x c++ -std=c++17
 tidy/%: FORCE | test-deps
-	$(Q)out=$$(clang-tidy --quiet $* -- $(if $(filter %.cc,$*),-std=c++11,-x c -std=c11) $(TIDY_FLAGS) 2>&1) || { echo "$$out"; exit 1; }
+	$(Q)out=$$(clang-tidy --quiet $* -- $(TIDY_LANGUAGE) $(TIDY_FLAGS) 2>&1) || { echo "$$out"; exit 1; }

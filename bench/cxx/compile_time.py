@@ -1,4 +1,4 @@
-"""Measures what including devsym.hpp, with its standard headers, adds to a compile.
+"""Measures what including devsym.hpp adds to a compile.
 
 Usage: compile_time.py RESULTS_FILE NVCC CXX
 """
@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 ROUND_COUNT = 3
+STANDARD_HEADERS = ("array", "memory", "optional", "stdexcept", "string", "vector")
 
 
 def seconds_for(compiler: list[str], source: str) -> float:
@@ -28,13 +29,19 @@ def main() -> None:
     compilers = {"host": [*shlex.split(cxx), "-x", "c++", "-DDEVSYM_HOST"]}
     if nvcc:
         compilers["nvcc"] = [*shlex.split(nvcc), "-x", "cu", "-arch=sm_75"]
+    standard = "".join(f"#include <{name}>\n" for name in STANDARD_HEADERS)
     with open(results_path, "a") as results:
         for name, compiler in compilers.items():
             for _ in range(ROUND_COUNT):
-                added = seconds_for(compiler, "#include <devsym/devsym.hpp>\n")
-                added -= seconds_for(compiler, "")
-                print(f"{name}: the header adds {added:.2f} s")
-                print(f"cxx.{name}.include_s {added:.3f}", file=results)
+                empty = seconds_for(compiler, "")
+                base = seconds_for(compiler, standard)
+                whole = seconds_for(compiler, "#include <devsym/devsym.hpp>\n")
+                print(
+                    f"{name}: empty {empty:.2f} s, with the standard headers "
+                    f"{base:.2f} s, with devsym.hpp {whole:.2f} s"
+                )
+                print(f"cxx.{name}.own_s {whole - base:.3f}", file=results)
+                print(f"cxx.{name}.whole_s {whole - empty:.3f}", file=results)
 
 
 if __name__ == "__main__":

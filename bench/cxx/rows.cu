@@ -1,4 +1,4 @@
-/* Moves 100,000 rows of floats as a vector of vectors, as a described C struct over the same host
+/* Moves 100,000 rows, of 64 floats on average, as a vector of vectors, as a described C struct over the same host
  * memory, and by hand with one thrust::device_vector a row. Usage: cxx [RESULTS_FILE]
  *
  * `first` uploads into new device memory, `again` uploads new values, and `download` brings back
@@ -146,7 +146,7 @@ static void run(FILE *results) {
     vectors host(row_count);
     std::vector<row> rows;
     for (size_t i = 0; i < row_count; i++) {
-        host[i].resize(1 + i * 7919 % 64);
+        host[i].resize(1 + i * 7919 % 127);
         rows.push_back({host[i].data(), static_cast<int64_t>(host[i].size())});
     }
     table described = {rows.data(), row_count};

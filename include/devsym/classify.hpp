@@ -62,6 +62,12 @@ template <class T> constexpr bool is_container<T, std::void_t<typename T::alloca
 template <class T, class = void> constexpr bool is_span = false;
 template <class T> constexpr bool is_span<T, std::void_t<decltype(layout<T>::has_size)>> = true;
 
+/* The complex numbers of the standard library, of libcu++ and of Thrust. */
+template <class T, class = void> constexpr bool is_complex = false;
+template <class T>
+constexpr bool is_complex<T, std::void_t<typename T::value_type, decltype(std::declval<const T &>().imag())>> =
+    std::is_floating_point_v<typename T::value_type> && sizeof(T) == 2 * sizeof(typename T::value_type);
+
 /* False for a virtual base, and for one that is private or ambiguous. */
 template <class Base, class T, class = void> constexpr bool is_simple_base = false;
 template <class Base, class T>
@@ -92,7 +98,7 @@ template <class T> auto shape_of_class() {
         return shaped < sizeof(T) == word_bytes ? form::listed : form::unlisted > ();
     } else if constexpr (is_span<T>) {
         return if_known<T, form::span, typename T::element_type>();
-    } else if constexpr (std::is_empty_v<T> || is_one_of<T, __half, __half2, __nv_bfloat16, __nv_bfloat162>) {
+    } else if constexpr (std::is_empty_v<T> || is_complex<T> || is_one_of<T, __half, __half2, __nv_bfloat16, __nv_bfloat162>) {
         return shaped<form::bytes>();
     } else if constexpr (is_reflected<T>()) {
         return decltype(shaped_by<form::aggregate>(typename decltype(detail::reflect(std::declval<T &>()))::types()))();
@@ -121,9 +127,9 @@ template <class T> auto shape_of_other() {
 
 /* A function, so that a class is taken apart only if it has no DEVSYM_TYPE. */
 template <class T> struct built_in : decltype(shape_of_other<T>()) {};
-template <class T, std::size_t N> struct built_in<T[N]> : shaped<form::array, T> {};
-template <class T, std::size_t N> struct built_in<std::array<T, N>> : shaped<form::array, T> {};
-template <class A, class B> struct built_in<std::pair<A, B>> : shaped<form::pair, A, B> {};
+template <class T, std::size_t Count> struct built_in<T[Count]> : shaped<form::array, T> {};
+template <class T, std::size_t Count> struct built_in<std::array<T, Count>> : shaped<form::array, T> {};
+template <class First, class Second> struct built_in<std::pair<First, Second>> : shaped<form::pair, First, Second> {};
 template <class T> struct built_in<std::optional<T>> : if_known<std::optional<T>, form::optional, T> {};
 template <class T, class Allocator>
 struct built_in<std::vector<T, Allocator>> : if_known<std::vector<T, Allocator>, form::vector, T> {};
@@ -228,8 +234,12 @@ struct search<searching<IsTable, Seen...>, Owner, list<T, Rest...>> {
 /* `is_table` says that no code of the user's runs at or below T. */
 template <class T> using survey = typename search<searching<true>, T, list<std::remove_cv_t<T>>>::type;
 
+template <class T> constexpr bool is_accepted = survey<T>::is_accepted;
+
 /* Fails to compile, with one message, unless T and all below it can travel. */
-template <class T> constexpr bool accepts = sizeof(typename survey<T>::verdict) && survey<T>::is_accepted;
+template <class T> void require_accepted() {
+    static_cast<void>(sizeof(typename survey<T>::verdict));
+}
 
 } // namespace devsym::detail
 

@@ -90,7 +90,8 @@ template <class T> int learn(std::uint64_t *words) {
 template <class Base, class T> static void fill_record(devsym__code_record &record) {
     static_assert(std::is_base_of_v<Base, T> && std::is_polymorphic_v<T> && !std::is_abstract_v<T>,
                   "devsym: DEVSYM_DERIVED takes a base with virtual functions, and then that class or one derived from it, which must not be abstract");
-    if constexpr (accepts<T>) {
+    require_accepted<T>();
+    if constexpr (is_accepted<T>) {
         record.key = &typeid(T);
         record.name = name_of<T>.chars;
         record.word_count = sizeof(T) / word_bytes;

@@ -53,7 +53,8 @@ inline void check(devsym_status status) {
 
 /* The descriptor of T, for the C interface. That of a const T keeps downloads from writing it. */
 template <class T> const devsym_type *type_of() {
-    if constexpr (!detail::accepts<T>) {
+    detail::require_accepted<T>();
+    if constexpr (!detail::is_accepted<T>) {
         return nullptr;
     } else if constexpr (detail::survey<T>::is_table) {
         return &detail::descriptor_for<T, DEVSYM__TYPE_TABLE>;

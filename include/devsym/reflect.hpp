@@ -11,7 +11,7 @@ namespace devsym::detail {
 
 template <class... T> struct list {};
 template <class...> constexpr bool never = false;
-template <std::size_t N> using number = std::integral_constant<std::size_t, N>;
+template <std::size_t Count> using number = std::integral_constant<std::size_t, Count>;
 
 template <class T> void *address_of(T &&object) {
     return const_cast<void *>(static_cast<const volatile void *>(__builtin_addressof(object)));
@@ -106,12 +106,16 @@ struct any_union {
     template <class U, class = std::enable_if_t<std::is_union_v<U>>> operator U() const;
 };
 
+#ifdef __NVCC__
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress 3152 /* empty braces for an explicit constructor */
+#endif
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wconversion"
 #pragma GCC diagnostic ignored "-Wmissing-braces"
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
-/* Whether N pairs of empty braces, and then the values, initialise a T. Values alone would count
+/* Whether `Count` pairs of empty braces, and then the values, initialise a T. Values alone would count
  * each element of a C array as a member. */
 template <class T, class... Value, class = decltype(T{std::declval<Value>()...})>
 std::true_type initialises(number<0>, list<Value...>);
@@ -137,7 +141,7 @@ template <class T> place place_of(const T &member) {
     template <class T, class... Value, class = std::enable_if_t<(sizeof...(Value) > 0)>> \
     auto initialises(number<n>, list<Value...>)->decltype(void(T{DEVSYM__UP_TO_##n(DEVSYM__BRACES), std::declval<Value>()...}), std::true_type()); \
     template <class T> auto bind_members(T &object, number<n>) { \
-        auto &[DEVSYM__UP_TO_##n(DEVSYM__BINDING)] = object; \
+        auto &[DEVSYM__UP_TO_##n(DEVSYM__BINDING)] = object; /* if not, use DEVSYM_FIELDS */ \
         return members<DEVSYM__UP_TO_##n(DEVSYM__TYPE_OF_BINDING)>{{DEVSYM__UP_TO_##n(DEVSYM__PLACE_OF_BINDING)}}; \
     }
 #include <devsym/repeat.hpp>
@@ -147,38 +151,85 @@ template <class T> place place_of(const T &member) {
 #undef DEVSYM__BINDING
 #undef DEVSYM__BRACES
 
-template <class T, std::size_t N, class... Value>
-constexpr bool takes = decltype(initialises<T>(number<N>(), list<Value...>()))::value;
+/* Whether values, a pair of empty braces and more values initialise a T. */
+template <class T, class... Before, class... After, class = std::enable_if_t<sizeof...(Before) != 0 && sizeof...(After) != 0>>
+auto initialises_around(list<Before...>, list<After...>) -> decltype(void(T{std::declval<Before>()..., {}, std::declval<After>()...}), std::true_type());
+template <class T, class... Before, class = std::enable_if_t<sizeof...(Before) != 0>>
+auto initialises_around(list<Before...>, list<>) -> decltype(void(T{std::declval<Before>()..., {}}), std::true_type());
+template <class T, class... After>
+auto initialises_around(list<>, list<After...> after) -> decltype(initialises<T>(number<1>(), after));
+template <class T> std::false_type initialises_around(...);
+
+template <class T, std::size_t Count, class... Value>
+constexpr bool takes = decltype(initialises<T>(number<Count>(), list<Value...>()))::value;
 
 #pragma GCC diagnostic pop
+#ifdef __NVCC__
+#pragma nv_diagnostic pop
+#endif
 
 constexpr std::size_t uncounted = ~std::size_t(0);
 
-/* For members that have no default constructor, from the first of them on. */
-template <class T, std::size_t N, class... Value> constexpr std::size_t count_by_values() {
-    if constexpr (N + sizeof...(Value) > DEVSYM__MAX_MEMBERS) {
+/* The rest is for a class with a member that empty braces cannot initialise. Values can, but a C
+ * array takes one for each element. */
+template <std::size_t> struct value_at : anything {};
+template <std::size_t... Index> list<value_at<Index>...> values_for(std::index_sequence<Index...>);
+template <std::size_t Count> using values = decltype(values_for(std::make_index_sequence<Count>()));
+
+constexpr std::size_t max_values = 128;
+
+template <class T, std::size_t Count = 1> constexpr std::size_t count_values() {
+    if constexpr (Count > max_values) {
         return uncounted;
-    } else if constexpr (takes<T, N, Value...> && !takes<T, N, Value..., anything>) {
-        return N + sizeof...(Value);
+    } else if constexpr (decltype(initialises<T>(number<0>(), values<Count>()))::value &&
+                         !decltype(initialises<T>(number<0>(), values<Count + 1>()))::value) {
+        return Count;
     } else {
-        return count_by_values<T, N, Value..., anything>();
+        return count_values<T, Count + 1>();
     }
 }
 
-template <class T, std::size_t N = 0> constexpr std::size_t count_members() {
-    if constexpr (!takes<T, N>) {
-        return count_by_values<T, 0>();
-    } else if constexpr (takes<T, N + 1>) {
-        return count_members<T, N + 1>();
-    } else if constexpr (takes<T, N, anything>) {
-        return N == DEVSYM__MAX_MEMBERS ? uncounted : count_by_values<T, N>();
+/* How many values the member after `Before` of them takes, of `Left`: empty braces stand for all
+ * of them. It is 1 if they will not do. */
+template <class T, std::size_t Before, std::size_t Left, std::size_t Width = 1>
+constexpr std::size_t width_at() {
+    if constexpr (Width > Left) {
+        return 1;
+    } else if constexpr (decltype(initialises_around<T>(values<Before>(), values<Left - Width>()))::value) {
+        return Width;
     } else {
-        return N;
+        return width_at<T, Before, Left, Width + 1>();
     }
 }
 
-template <class T, std::size_t... N> constexpr bool has_union(std::index_sequence<N...>) {
-    return (takes<T, N, any_union> || ...);
+template <class T, std::size_t Before, std::size_t Left> constexpr std::size_t count_from() {
+    if constexpr (Left == 0 || Left == uncounted) {
+        return Left;
+    } else {
+        constexpr std::size_t width = width_at<T, Before, Left>();
+        return 1 + count_from<T, Before + width, Left - width>();
+    }
+}
+
+template <class T> constexpr std::size_t count_by_values() {
+    constexpr std::size_t count = count_from<T, 0, count_values<T>()>();
+    return count > DEVSYM__MAX_MEMBERS ? uncounted : count;
+}
+
+template <class T, std::size_t Count = 0> constexpr std::size_t count_members() {
+    if constexpr (!takes<T, Count>) {
+        return count_by_values<T>();
+    } else if constexpr (takes<T, Count + 1>) {
+        return count_members<T, Count + 1>();
+    } else if constexpr (takes<T, Count, anything>) {
+        return count_by_values<T>();
+    } else {
+        return Count;
+    }
+}
+
+template <class T, std::size_t... Count> constexpr bool has_union(std::index_sequence<Count...>) {
+    return (takes<T, Count, any_union> || ...);
 }
 
 /* A member that takes any value at all, such as a std::optional, is no sign of a base. */
@@ -205,8 +256,8 @@ template <class T> auto reflect(T &object) {
 
 /* ---- Classes that cannot be taken apart ----------------------------------------------------- */
 
-template <std::size_t N> struct raw_bytes {
-    unsigned char bytes[N];
+template <std::size_t Count> struct raw_bytes {
+    unsigned char bytes[Count];
 };
 
 /* Such a cast is a constant only if T has no pointer, reference or union at any depth. */
@@ -216,9 +267,9 @@ std::true_type casts_from_bytes(int);
 #endif
 template <class T> std::false_type casts_from_bytes(long);
 
-/* Whether a trivially copyable T is known to hold no address. */
+/* Whether a trivially copyable T is known to hold no address. One that is aligned to single bytes may be packed. */
 template <class T> constexpr bool has_no_pointer() {
-    if constexpr (alignof(T) < alignof(void *)) {
+    if constexpr (sizeof(T) < sizeof(void *) || (alignof(T) > 1 && alignof(T) < alignof(void *))) {
         return true;
     } else {
         return decltype(casts_from_bytes<T>(0))::value;

@@ -80,19 +80,19 @@ DEVSYM__ANYWHERE inline unsigned char *byte_at(const void *object, std::size_t o
  * that `owns` are const if the container is. */
 template <class Container, class = void> struct layout {};
 
-template <class T, std::size_t N> struct layout<T[N]> {
+template <class T, std::size_t Count> struct layout<T[Count]> {
     using element = T;
     static constexpr bool owns = true, is_known = true;
     static DEVSYM__ANYWHERE elements<T> read(const void *array) {
-        return {static_cast<T *>(const_cast<void *>(array)), N};
+        return {static_cast<T *>(const_cast<void *>(array)), Count};
     }
 };
 
-template <class T, std::size_t N> struct layout<std::array<T, N>> {
+template <class T, std::size_t Count> struct layout<std::array<T, Count>> {
     using element = T;
     static constexpr bool owns = true, is_known = true;
     static DEVSYM__ANYWHERE elements<T> read(const void *array) {
-        return {static_cast<T *>(const_cast<void *>(array)), N};
+        return {static_cast<T *>(const_cast<void *>(array)), Count};
     }
 };
 
@@ -142,13 +142,13 @@ template <class T>
 using if_span = std::void_t<typename T::element_type, decltype(T::extent), decltype(std::declval<T>().size_bytes())>;
 
 /* The pointer and, unless the type fixes it, the size. */
-template <template <class, std::size_t> class Span, class T, std::size_t N>
-struct layout<Span<T, N>, if_span<Span<T, N>>> {
+template <template <class, std::size_t> class Span, class T, std::size_t Count>
+struct layout<Span<T, Count>, if_span<Span<T, Count>>> {
     using element = T;
-    static constexpr bool owns = false, has_size = N == ~std::size_t(0);
-    static constexpr bool is_known = sizeof(Span<T, N>) == (1 + has_size) * word_bytes;
+    static constexpr bool owns = false, has_size = Count == ~std::size_t(0);
+    static constexpr bool is_known = sizeof(Span<T, Count>) == (1 + has_size) * word_bytes;
     static DEVSYM__ANYWHERE elements<T> read(const void *span) {
-        return {pointer_at<T>(span, 0), has_size ? word_at(span, 1) : N};
+        return {pointer_at<T>(span, 0), has_size ? word_at(span, 1) : Count};
     }
 };
 

@@ -10,6 +10,13 @@
 #define HOST_DEVICE
 #endif
 
+HOST_DEVICE inline float smaller(float a, float b) {
+    return a < b ? a : b;
+}
+HOST_DEVICE inline float larger(float a, float b) {
+    return a > b ? a : b;
+}
+
 struct vec3 {
     float x, y, z;
 };
@@ -30,10 +37,10 @@ HOST_DEVICE inline vec3 operator*(float factor, vec3 a) {
     return {factor * a.x, factor * a.y, factor * a.z};
 }
 HOST_DEVICE inline vec3 least(vec3 a, vec3 b) {
-    return {fminf(a.x, b.x), fminf(a.y, b.y), fminf(a.z, b.z)};
+    return {smaller(a.x, b.x), smaller(a.y, b.y), smaller(a.z, b.z)};
 }
 HOST_DEVICE inline vec3 greatest(vec3 a, vec3 b) {
-    return {fmaxf(a.x, b.x), fmaxf(a.y, b.y), fmaxf(a.z, b.z)};
+    return {larger(a.x, b.x), larger(a.y, b.y), larger(a.z, b.z)};
 }
 HOST_DEVICE inline float dot(vec3 a, vec3 b) {
     return a.x * b.x + a.y * b.y + a.z * b.z;
@@ -57,8 +64,8 @@ struct box {
     HOST_DEVICE float entry(const ray &path) const {
         const vec3 a = (low - path.origin) / path.direction, b = (high - path.origin) / path.direction;
         const vec3 in = least(a, b), out = greatest(a, b);
-        const float last_in = fmaxf(fmaxf(in.x, in.y), fmaxf(in.z, 0));
-        return last_in <= fminf(fminf(out.x, out.y), out.z) ? last_in : nowhere;
+        const float last_in = larger(larger(in.x, in.y), larger(in.z, 0));
+        return last_in <= smaller(smaller(out.x, out.y), out.z) ? last_in : nowhere;
     }
 };
 

@@ -134,7 +134,7 @@ struct everything {
     std::vector<std::complex<double>> waves;
     point corner; /* has no default constructor */
     std::vector<point> outline;
-    int total;
+    int totals[2][2];
 };
 
 DEVSYM_KERNEL(visit_everything, size_t i, everything *all) {
@@ -145,13 +145,13 @@ DEVSYM_KERNEL(visit_everything, size_t i, everything *all) {
     view(view(all->owned)->lists[0])[0] = !view(all->absent) + !view(all->none);
     *view(all->found) += 1;
     view(all->aligned)[1] = all->corner.y + view(all->outline)[0].x;
-    all->total = static_cast<int>(view(all->waves).size() + view(all->sorted.lists[0]).size());
+    all->totals[1][1] = static_cast<int>(view(all->waves).size() + view(all->sorted.lists[0]).size());
 }
 
 PATH_TEST(every_kind_of_member_travels) {
     everything all = {1, 5, color::red, {{{1, 2}, {3, 4}}, {{}, {10, 20}}}, {{{1}, {2}}}, {7, {0, 0, 0}},
                       std::vector<int>{42}, std::nullopt, 8, std::make_unique<bins<short, 2>>(), nullptr,
-                      {0, 0}, {{1, 2}, {3, 4}}, {1, 2}, {{30, 0}}, 0};
+                      {0, 0}, {{1, 2}, {3, 4}}, {1, 2}, {{30, 0}}, {{0, 0}, {0, 0}}};
     all.owned->lists[0] = {0};
     everything *device = send(all);
     DEVSYM_LAUNCH(visit_everything, 1, device);
@@ -159,7 +159,7 @@ PATH_TEST(every_kind_of_member_travels) {
     REQUIRE(all.level == 6 && all.shade == color::red && all.sorted.lists[1][1] == 24);
     REQUIRE(all.pair_of_lists[1][0] == 9 && all.keyed.second[2] == 42 && all.found == 9);
     REQUIRE(all.owned->lists[0][0] == 2 && !all.absent && !all.none);
-    REQUIRE(all.aligned[1] == 32 && all.total == 2 && all.waves[1].imag() == 4);
+    REQUIRE(all.aligned[1] == 32 && all.totals[1][1] == 2 && all.waves[1].imag() == 4);
 
     all.absent.emplace();
     FAILS(path_download(), DEVSYM_ERROR_SHAPE, "(member 8 of containers::everything) changed");
@@ -356,7 +356,7 @@ DEVSYM_KERNEL(convert, size_t i, numbers *all) {
 }
 
 TEST(cudas_vector_and_half_types_are_plain) {
-    numbers all = {{{1, 2, 3, 4}}, {__half()}, {0, 0.5}, {}, 3};
+    numbers all = {{{1, 2, 3, 4}}, {__half()}, {0, 0.5}, __floats2bfloat162_rn(1, 2), 3};
     numbers *device = send(all);
     DEVSYM_LAUNCH(convert, 1, device);
     OK(devsym_download_all(registry));
