@@ -278,7 +278,7 @@ TEST(small_tensors_are_aligned_to_16_bytes) {
     enum {
         SYMBOLS = 20
     };
-    char names[SYMBOLS][8];
+    char names[SYMBOLS][16];
     for (int i = 0; i < SYMBOLS; i++) {
         devsym_array_u8 *bytes = NEW(devsym_array_u8, 1);
         bytes->data = NEW(uint8_t, 32) + i % 3;
