@@ -13,11 +13,13 @@ fuzz: GOALS := BUILD=build-fuzz fuzz
 planted: GOALS := BUILD=build-planted planted-faults
 lint: GOALS := BUILD=build-lint lint
 
-# These would take ThreadSanitizer over three minutes. They test size, not threads.
-thread: export TEST_SKIP := ten_million_nodes_on_a_small_stack \
-    factor_is_right_across_groups_of_panels \
-    factor_solves_a_system_with_more_rows_than_a_block_has_threads \
+# The plain job runs every test. The others leave out what is slow under their tool and shows it
+# nothing new: for ThreadSanitizer, tests of size rather than of threads.
+thread: export TEST_SKIP := *_past_staging tests/samples/* tests/registry/test_growth* \
+    tests/registry/test_limits.c ten_million_nodes_on_a_small_stack \
     memory_comes_back_after_100000_random_releases
+arm release: export TEST_SKIP_SLOW := 1
+arm: export TEST_SKIP := *_past_staging *_by_copies *_without_signals *_in_a_stream
 
 .PHONY: all $(JOBS)
 all: $(JOBS)

@@ -54,8 +54,8 @@ void test_add(test_entry *entry);
 #endif
 
 /* TEST(name) { ... }. Setting TEST_SKIP_SLOW skips the SLOW_TESTs, as a run under
- * compute-sanitizer wants, and TEST_SKIP="a b" those named. CK_RUN_SUITE=file and CK_RUN_CASE=name
- * select tests. */
+ * compute-sanitizer wants, and TEST_SKIP="a b*" those whose name or file matches. CK_RUN_SUITE=file
+ * and CK_RUN_CASE=name select tests. */
 #define TEST(name) TEST_ENTRY(name, false, NULL)
 #define SLOW_TEST(name) TEST_ENTRY(name, true, NULL)
 

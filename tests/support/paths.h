@@ -41,7 +41,14 @@ static inline devsym_status path_download(void) {
 }
 #endif
 
-/* PATH_TEST(name) { ... } is one test for each path. */
+/* PATH_TEST(name) { ... } is one test for each path. ThreadSanitizer is slow, and gets only the
+ * path that has threads everywhere. */
+#ifdef __SANITIZE_THREAD__
+#define PATH_TEST(name)                                    \
+    static void name##_on_path(void);                      \
+    TEST_ON_PATH(name, name##_on_workers, PATH_ON_WORKERS) \
+    static void name##_on_path(void)
+#else
 #define PATH_TEST(name)                                              \
     static void name##_on_path(void);                                \
     TEST_ON_PATH(name, name, PATH_PLAIN)                             \
@@ -51,6 +58,7 @@ static inline devsym_status path_download(void) {
     TEST_ON_PATH(name, name##_in_a_stream, PATH_IN_A_STREAM)         \
     TEST_ON_PATH(name, name##_on_workers, PATH_ON_WORKERS)           \
     static void name##_on_path(void)
+#endif
 
 #define TEST_ON_PATH(body, name, path) \
     TEST(name) {                       \

@@ -2,6 +2,7 @@
 #include "support/fixture.h"
 #include "support/harness.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 
 #ifdef __CUDACC__
@@ -36,11 +37,14 @@ static const char *why_no_device(void) {
     return NULL;
 }
 
-/* Whether `name` is one of the words in TEST_SKIP. */
-static bool is_left_out(const char *name) {
+/* Whether one of the shell patterns in TEST_SKIP matches the test's name or its file. */
+static bool is_left_out(const test_entry *entry) {
     for (const char *word = getenv("TEST_SKIP"); word && *word; word += strspn(word, " ")) {
+        char pattern[256];
         const size_t length = strcspn(word, " ");
-        if (length == strlen(name) && strncmp(word, name, length) == 0) {
+        (void)snprintf(pattern, sizeof pattern, "%.*s", (int)length, word);
+        if (fnmatch(pattern, entry->test()->name, 0) == 0 ||
+            fnmatch(pattern, entry->file, 0) == 0) {
             return true;
         }
         word += length;
@@ -64,7 +68,7 @@ int main(void) {
     const char *file = "";
     int skipped = 0;
     for (const test_entry *entry = first_entry; entry; entry = entry->next) {
-        if (obstacle || (skip_slow && entry->is_slow) || is_left_out(entry->test()->name) ||
+        if (obstacle || (skip_slow && entry->is_slow) || is_left_out(entry) ||
             reports_an_obstacle(entry)) {
             skipped++;
             continue;
