@@ -13,10 +13,12 @@ enum {
     /* Shapes this large get one round only, so their quicker phases get several runs in it. */
     MIN_HUGE_BLOCKS = 10000000,
     HUGE_SHAPE_RUNS = 3,
+    MIN_WARM_UPS = 3,
     MAX_WARM_UPS = 100
 };
 
-static const double max_warming_seconds = 0.02;
+/* Warming stops after the first. An upload that takes longer than the second gets none. */
+static const double max_warming_seconds = 0.02, max_slow_seconds = 0.3;
 
 typedef struct {
     const mover *mover;
@@ -116,7 +118,12 @@ static void record(const trial *t, phase p, double microseconds) {
  * shows. The other phases are those of a program that keeps transferring. */
 static void warm_registry(const trial *t) {
     const double start = bench_seconds();
-    for (int i = 0; i < MAX_WARM_UPS && bench_seconds() - start < max_warming_seconds; i++) {
+    const int min_count =
+        t->mover->library && t->fresh_seconds[0] < max_slow_seconds ? MIN_WARM_UPS : 0;
+    for (int i = 0;
+         i < min_count ||
+         (i < MAX_WARM_UPS && bench_seconds() - start + t->fresh_seconds[0] < max_warming_seconds);
+         i++) {
         t->mover->upload_again(t->workload);
         t->mover->download(t->workload);
     }
@@ -129,9 +136,7 @@ static void measure_first_uploads(trial *t) {
         const size_t warm_ups = t->fresh_count > 1;
         record(t, PHASE_FRESH,
                1e6 * bench_median(t->fresh_seconds + warm_ups, t->fresh_count - warm_ups));
-        if (t->fresh_seconds[0] < max_warming_seconds) {
-            warm_registry(t);
-        }
+        warm_registry(t);
     }
     const double first_us = median_us(run_first, t, rule);
     record(t, PHASE_FIRST, first_us);
