@@ -18,6 +18,7 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 include mk/config.mk
 include mk/library.mk
 include mk/mpi.mk
+include mk/python.mk
 include mk/samples.mk
 include mk/tests.mk
 include mk/quality.mk

@@ -1,10 +1,39 @@
 /* Other frameworks' device arrays in globals, and devsym's arrays in other frameworks, with no
- * copy. All of it is for the types of <devsym/array.h> and <devsym/grid.h>. Include DLPack's own
- * header, before or after this one, only to look inside a tensor. See docs/frameworks.md. */
+ * copy. All of it is for the types of <devsym/array.h> and <devsym/grid.h>, and those below.
+ * Include DLPack's own header, before or after this one, only to look inside a tensor. See
+ * docs/frameworks.md. */
 #ifndef DEVSYM_INTEROP_H
 #define DEVSYM_INTEROP_H
 
 #include <devsym/grid.h>
+
+/* Elements that C has no arithmetic for, with the layouts of CUDA's __half, __nv_bfloat16, float2
+ * and double2. */
+typedef struct devsym_f16 {
+    uint16_t bits;
+} devsym_f16;
+typedef struct devsym_bf16 {
+    uint16_t bits;
+} devsym_bf16;
+typedef struct __attribute__((aligned(8))) devsym_c64 {
+    float real, imag;
+} devsym_c64;
+typedef struct __attribute__((aligned(16))) devsym_c128 {
+    double real, imag;
+} devsym_c128;
+
+/* devsym_array_f16, devsym_const_array_f16, devsym_grid_f16 and devsym_const_grid_f16, and the same
+ * for bf16, c64, c128 and b8, whose bytes are 0 for false and 1 for true. The operations of
+ * <devsym/ops.h> do not take them. The third column is DLPack's type code. */
+#define DEVSYM__TENSOR_ELEMENTS(X) \
+    X(f16, devsym_f16, 2)          \
+    X(bf16, devsym_bf16, 4)        \
+    X(c64, devsym_c64, 5)          \
+    X(c128, devsym_c128, 5)        \
+    X(b8, uint8_t, 6)
+#define DEVSYM__TENSOR_TYPES(suffix, T, code) \
+    DEVSYM__ARRAY_TYPES(suffix, T) DEVSYM__GRID_TYPES(suffix, T)
+DEVSYM__TENSOR_ELEMENTS(DEVSYM__TENSOR_TYPES)
 
 #ifdef __cplusplus
 extern "C" {

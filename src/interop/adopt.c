@@ -121,7 +121,7 @@ static devsym_status adopt_again(devsym_registry *registry, devsym__symbol *symb
         return DEVSYM__FAIL(DEVSYM_ERROR_EXISTS,
                             "it is registered with a host struct; release it first");
     }
-    if (devsym__array_type_of(symbol->type) != offered->elements.type) {
+    if (devsym__tensor_type_of(symbol->type) != offered->elements.type) {
         return DEVSYM__FAIL(DEVSYM_ERROR_TYPE, "the global's type is %s, not %s",
                             symbol->type->name, offered->elements.type->name);
     }

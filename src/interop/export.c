@@ -50,16 +50,17 @@ static devsym_status find_when_ready(devsym_registry *registry, const char *name
 /* From the device, because a kernel may have changed the struct and the host's may be gone. */
 static devsym_status read_elements(devsym__engine *engine, const devsym__symbol *symbol,
                                    devsym_stream stream, devsym__elements *elements) {
-    const devsym__array_type *type = NULL;
+    const devsym__tensor_type *type = NULL;
     DEVSYM__TRY(devsym__require_array_type(symbol->type, &type));
     devsym__array_struct value;
     devsym__range whole = {0, symbol->type->size_bytes};
     devsym__segment segment = {.device = symbol->root->place.device,
                                .size_bytes = whole.size_bytes};
     const devsym__ranges windows = devsym__one_range(&whole);
-    DEVSYM__TRY(devsym__pipe_image(&engine->transport, DEVSYM__DOWN,
-                                   (devsym__route){.segments = &(devsym__segments){&segment, 1, 1}, .stream = stream},
-                                   &windows, &value));
+    DEVSYM__TRY(devsym__pipe_image(
+        &engine->transport, DEVSYM__DOWN,
+        (devsym__route){.segments = &(devsym__segments){&segment, 1, 1}, .stream = stream},
+        &windows, &value));
     *elements = devsym__elements_of(type, &value);
     /* To DLPack, a rank of 0 means one element. */
     if (elements->shape.rank == 0) {

@@ -7,11 +7,8 @@ enum {
     NAME_BYTES = 48
 };
 
-static DLDataType dtype_of(const devsym__array_type *type) {
-    const uint8_t code = type->number_kind == DEVSYM__NUMBER_REAL     ? kDLFloat
-                         : type->number_kind == DEVSYM__NUMBER_SIGNED ? kDLInt
-                                                                      : kDLUInt;
-    return (DLDataType){code, (uint8_t)(8 * type->element_bytes), 1};
+static DLDataType dtype_of(const devsym__tensor_type *type) {
+    return (DLDataType){type->code, (uint8_t)(8 * type->element_bytes), 1};
 }
 
 static DLDevice device_of(const devsym__device *device) {
@@ -76,7 +73,7 @@ static int64_t mend_stride(int64_t stride, size_t element_bytes) {
 
 devsym_status devsym__read_tensor(const DLTensor *tensor, bool is_read_only,
                                   devsym__elements *elements) {
-    const devsym__array_type *type = elements->type;
+    const devsym__tensor_type *type = elements->type;
     const DLDataType wanted = dtype_of(type), given = tensor->dtype;
     if (given.code != wanted.code || given.bits != wanted.bits || given.lanes != wanted.lanes) {
         char names[2][NAME_BYTES];

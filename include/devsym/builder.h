@@ -1,0 +1,83 @@
+/* Types that are built at run time, from tables of fields, for programs and languages that cannot
+ * compile a description. They work in every call that takes a type. See docs/builder.md. */
+#ifndef DEVSYM_BUILDER_H
+#define DEVSYM_BUILDER_H
+
+#include <devsym/devsym.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Each but the first is the statement of the same name. */
+typedef enum devsym_field_kind {
+    DEVSYM_FIELD_VALUE = 0, /* numbers or members that lie in the struct itself */
+    DEVSYM_FIELD_ARRAY = 1,
+    DEVSYM_FIELD_CHILD = 2,
+    DEVSYM_FIELD_STRING = 3,
+    DEVSYM_FIELD_VIEW = 4,
+    DEVSYM_FIELD_FOREIGN = 5,
+    DEVSYM_FIELD_FLEXIBLE = 6,
+    DEVSYM_FIELD_HOST_ONLY = 7
+} devsym_field_kind;
+
+/* The options of the same names. */
+#define DEVSYM_FIELD_INPUT 1u
+#define DEVSYM_FIELD_OUTPUT 2u
+#define DEVSYM_FIELD_SCRATCH 4u
+#define DEVSYM_FIELD_UNSHARED 8u
+
+/* Zero or NULL means none in every member but the first three. */
+typedef struct devsym_field {
+    const char *name;
+    devsym_field_kind kind;
+    size_t offset;
+    /* "int8" to "int64", "uint8" to "uint64", "float16", "bfloat16", "float32", "float64",
+     * "complex64", "complex128", "bool", or the name of a struct of the same call. Strings, views
+     * and foreign pointers have none. */
+    const char *element;
+    size_t length; /* of a value or a host-only field that is an inline array */
+    /* Expressions of integers, + - *, parentheses, integer fields (`n`, `shape.rows`, `extent[1]`)
+     * and elements of earlier arrays of this struct (`offsets[n]`). */
+    const char *count, *capacity, *first;
+    size_t alignment; /* as in DEVSYM_ALIGN */
+    uint32_t options; /* DEVSYM_FIELD_INPUT and so on */
+} devsym_field;
+
+/* Bytes that no field covers travel as they are. */
+typedef struct devsym_layout {
+    const char *name;
+    size_t size_bytes, alignment;
+    const devsym_field *fields; /* in the order of their statements */
+    size_t field_count;
+    size_t field_bytes; /* sizeof(devsym_field), which lets that struct grow */
+} devsym_layout;
+
+/* Builds `count` types, which may refer to each other, and sets `types[i]` to that of `layouts[i]`.
+ * It keeps no pointer to its arguments. The types never change, and any thread may use them. */
+DEVSYM_API devsym_status devsym_build_types(const devsym_layout *layouts, size_t count,
+                                            const devsym_type **types);
+
+/* Frees `type` and all that were built with it, once no symbol has any of them. NULL is allowed,
+ * and a type that was not built is left alone. */
+DEVSYM_API void devsym_free_types(const devsym_type *type);
+
+/* What devsym_set_context takes for a symbol of a built type: facts about single arrays, which no
+ * table of fields can hold. Call it again after any change. */
+typedef struct devsym_built_context {
+    size_t struct_bytes;
+    /* Device addresses, in rising order. An array field that holds one is a foreign pointer. Change
+     * them only before an upload. */
+    const uint64_t *foreign;
+    size_t foreign_count;
+    /* Host memory that whole downloads leave alone: an address and a size in bytes for each range.
+     */
+    const uint64_t *inputs;
+    size_t input_count;
+} devsym_built_context;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

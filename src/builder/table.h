@@ -1,0 +1,95 @@
+/* A built type: the checked table that one interpreter runs in place of a description. */
+#ifndef DEVSYM_BUILDER_TABLE_H
+#define DEVSYM_BUILDER_TABLE_H
+
+#include "graph/graph.h"
+
+#include <devsym/builder.h>
+
+/* docs/builder.md states these. */
+enum {
+    DEVSYM__MAX_BUILT_TYPES = 4096,
+    DEVSYM__MAX_BUILT_FIELDS = 4096,
+    DEVSYM__MAX_IDENTIFIER_BYTES = 255,
+    DEVSYM__MAX_EXPRESSION_BYTES = 255,
+    DEVSYM__MAX_EXPRESSION_DEPTH = 16,
+    DEVSYM__MAX_INDEXED_ARRAYS = 16,
+    DEVSYM__MAX_BUILT_NESTING = 32
+};
+
+typedef struct {
+    const char *name;
+    uint8_t size_bytes;
+    uint8_t alignment; /* the least that C gives it */
+    enum {
+        DEVSYM__SIGNED,
+        DEVSYM__UNSIGNED,
+        DEVSYM__FLOATING
+    } kind;
+} devsym__number_type;
+
+typedef struct devsym__table devsym__table;
+typedef struct devsym__column devsym__column;
+
+/* One operation of an expression. An expression is the index of its last node, and 0 is none. */
+typedef struct {
+    enum {
+        DEVSYM__CONSTANT,
+        DEVSYM__ADD,
+        DEVSYM__SUBTRACT,
+        DEVSYM__MULTIPLY,
+        DEVSYM__LOAD,       /* from the struct, with the index `left` if there is one */
+        DEVSYM__LOAD_ARRAY, /* element `left` of what `field` points to */
+    } operation;
+    uint32_t left, right;
+    int64_t value; /* a constant, or the offset of what is loaded */
+    const devsym__column *field;
+} devsym__node;
+
+/* One field of a table. */
+struct devsym__column {
+    devsym__built_site site, foreign_site;
+    char *name;
+    devsym_field_kind kind;
+    uint64_t offset, size_bytes; /* in its struct */
+    uint64_t length;             /* 0 unless it is an inline array */
+    const devsym__number_type *number;
+    devsym__table *element; /* NULL if the elements are numbers */
+    uint64_t options, alignment;
+    uint32_t count, capacity, first;
+    uint32_t bounds; /* if an expression indexes it, 1 + its place among those; else 0 */
+};
+
+struct devsym__table {
+    devsym__built_type built; /* first, so that the tracer's type is the table */
+    devsym__table *all;       /* that were built together, in one allocation */
+    size_t all_count;
+    devsym__column *fields;
+    size_t field_count;
+    /* The fields that run a statement, which are none for a struct of numbers. */
+    DEVSYM__VECTOR(const devsym__column *) described;
+    DEVSYM__VECTOR(devsym__node) nodes;
+    uint32_t indexed_count;
+    uint32_t nesting; /* 1 + that of its deepest member; 0 until that is known */
+};
+
+/* The elements of an array that the running description has described. */
+typedef struct {
+    int64_t first, count;
+} devsym__bounds;
+
+/* Compiles an expression of `owner`, a field of `table`, and marks the arrays that it indexes. */
+devsym_status devsym__parse_expression(devsym__table *table, const devsym__column *owner,
+                                       const char *text, uint32_t *expression);
+
+/* Fails on an overflow, and on an index outside an inline array or its `bounds`. */
+bool devsym__evaluate(const devsym__table *table, uint32_t expression, const char *object,
+                      const devsym__bounds *bounds, int64_t *value);
+
+void devsym__interpret(devsym__tracer *tracer, void *object);
+devsym_status devsym__list_built_inputs(const void *context, devsym__ranges *inputs);
+
+/* The length of the C identifier that `text` starts with. */
+size_t devsym__identifier_length(const char *text);
+
+#endif
