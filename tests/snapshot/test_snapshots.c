@@ -114,6 +114,36 @@ TEST(an_array_that_a_kernel_emptied_keeps_its_memory) {
     ck_assert(are_equal(save_all(), saved));
 }
 
+typedef struct {
+    int *aligned, *own;
+} snapshots_options;
+
+DEVSYM_TYPE(snapshots_options, o) {
+    DEVSYM_ARRAY(o->aligned, 6, DEVSYM_ALIGN(512));
+    DEVSYM_ARRAY(o->own, 4, DEVSYM_UNSHARED, DEVSYM_INPUT);
+}
+
+TEST(a_snapshot_keeps_device_alignment_and_unshared_copies) {
+    int *values = new_sequence(8, 0) + 1;
+    snapshots_options host = {values, values + 1};
+    REGISTER_OBJECT("options", snapshots_options, &host);
+    OK(devsym_upload_all(registry));
+    add_on_device(STRUCT_ON_DEVICE(snapshots_options, "options")->aligned, 6, 10);
+    const snapshot saved = save_all();
+    for (int is_tied = 0; is_tied < 2; is_tied++) {
+        release_all();
+        REGISTER_OBJECT("options", snapshots_options, &host);
+        OK(is_tied ? devsym_upload_all(registry) : DEVSYM_OK);
+        OK(restore_all(saved));
+        const snapshots_options *device = STRUCT_ON_DEVICE(snapshots_options, "options");
+        ck_assert_uint_eq((uintptr_t)device->aligned % 512, 0);
+        ck_assert(is_sequence(FETCH(int, device->own, 4), 4, 2));
+        ck_assert(are_equal(save_all(), saved));
+    }
+    OK(devsym_download_all(registry));
+    ck_assert(is_sequence(values, 6, 11));
+}
+
 TEST(a_snapshot_moves_between_back_ends) {
     const snapshot saved = save_world(9);
     devsym_options options = DEVSYM_OPTIONS_INIT;
@@ -332,22 +362,22 @@ TEST(a_save_follows_asynchronous_uploads) {
     test_stream_destroy(stream);
 }
 
-/* Host memory that kernels can write. */
+#ifdef __CUDACC__
+static void *pinned;
+
+static void free_pinned(void) {
+    (void)cudaFreeHost(pinned);
+}
+#endif
+
+/* Host memory that kernels can write, until the test ends. */
 static void *allocate_pinned(size_t size_bytes) {
 #ifdef __CUDACC__
-    void *memory = NULL;
-    REQUIRE(cudaHostAlloc(&memory, size_bytes, cudaHostAllocMapped) == cudaSuccess);
-    return memset(memory, 0, size_bytes);
+    REQUIRE(cudaHostAlloc(&pinned, size_bytes, cudaHostAllocMapped) == cudaSuccess);
+    test_defer(free_pinned);
+    return pinned;
 #else
     return NEW(uint64_t, size_bytes / sizeof(uint64_t) + 1);
-#endif
-}
-
-static void free_pinned(void *memory) {
-#ifdef __CUDACC__
-    REQUIRE(cudaFreeHost(memory) == cudaSuccess);
-#else
-    (void)memory;
 #endif
 }
 
@@ -374,7 +404,6 @@ GATED_TEST(saves_and_restores_follow_the_default_stream) {
     OK(devsym_download_all(registry));
     ck_assert_uint_eq(stream_words_checksum(&words), seed_checksum(SMALL_SIZE, 5));
     gated_stream_destroy(gated);
-    free_pinned(buffer);
 }
 
 typedef struct {
