@@ -63,18 +63,25 @@ DEVSYM_API devsym_status devsym_build_types(const devsym_layout *layouts, size_t
 DEVSYM_API void devsym_free_types(const devsym_type *type);
 
 /* What devsym_set_context takes for a symbol of a built type: facts about single arrays, which no
- * table of fields can hold. Call it again after any change. */
+ * table of fields can hold. Change it only before an upload, and then set it again. */
 typedef struct devsym_built_context {
-    size_t struct_bytes;
-    /* Device addresses, in rising order. An array field that holds one is a foreign pointer. Change
-     * them only before an upload. */
+    size_t struct_bytes; /* sizeof(devsym_built_context) */
+    /* Device addresses, in rising order. An array of numbers that starts at one is foreign. */
     const uint64_t *foreign;
     size_t foreign_count;
-    /* Host memory that whole downloads leave alone: an address and a size in bytes for each range.
-     */
+    /* Host memory that whole downloads leave alone: pairs of an address and a size in bytes. */
     const uint64_t *inputs;
-    size_t input_count;
+    size_t input_count; /* of pairs */
 } devsym_built_context;
+
+/* Evaluates the count and the capacity of the array or flexible member `fields[field]`, in the host
+ * struct at `object`. Without a capacity, both are the count. It reads the earlier arrays that the
+ * expressions index, so a caller that checks its arrays' lengths must do so in the fields' order.
+ * `context` may be NULL. */
+DEVSYM_API devsym_status devsym_count_elements(const devsym_type *type, size_t field,
+                                               const void *object,
+                                               const devsym_built_context *context, int64_t *count,
+                                               int64_t *capacity);
 
 #ifdef __cplusplus
 }

@@ -32,7 +32,7 @@ static devsym_status refuse(const parser *self, devsym_status status, const char
 }
 
 static char peek(parser *self) {
-    self->at += strspn(self->at, " \t");
+    self->at += strspn(self->at, " \t\r\n");
     return *self->at;
 }
 

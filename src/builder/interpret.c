@@ -8,7 +8,8 @@ static int compare_addresses(const void *first, const void *second) {
     return (a > b) - (a < b);
 }
 
-/* A foreign pointer has one value on both sides, but is NULL in a snapshot. */
+/* A foreign pointer has one value on both sides, but is NULL in a snapshot. Its count may be unknown,
+ * because it may index another foreign array. */
 static bool is_foreign(const devsym_built_context *context, const devsym__column *field,
                        const char *place, const devsym__extent *extent) {
     if (!context || context->foreign_count == 0 || field->kind != DEVSYM_FIELD_ARRAY ||
@@ -18,7 +19,7 @@ static bool is_foreign(const devsym_built_context *context, const devsym__column
     const uint64_t pointer = devsym__load_address((uint64_t)place);
     return pointer ? bsearch(&pointer, context->foreign, context->foreign_count, sizeof pointer,
                              compare_addresses) != NULL
-                   : extent->count > 0 || extent->capacity > 0;
+                   : extent->count > 0 || extent->capacity > 0 || extent->count == DEVSYM__NO_COUNT;
 }
 
 static int describe_members(devsym__tracer *tracer, const devsym__column *field,
@@ -62,7 +63,7 @@ void devsym__interpret(devsym__tracer *tracer, void *object) {
         }
         devsym__extent extent = measure(table, field, object, bounds);
         const devsym__site *site = &field->site.site;
-        if (extent.count >= 0 && is_foreign(tracer->context, field, place, &extent)) {
+        if (is_foreign(tracer->context, field, place, &extent)) {
             site = &field->foreign_site.site;
             extent = (devsym__extent){0};
         }
@@ -73,6 +74,49 @@ void devsym__interpret(devsym__tracer *tracer, void *object) {
             bounds[field->bounds - 1] = (devsym__bounds){extent.first, extent.count};
         }
     }
+}
+
+static devsym_status count_elements(const devsym_type *type, size_t index, const char *object,
+                                    const devsym_built_context *context, int64_t *count,
+                                    int64_t *capacity) {
+    DEVSYM__TRY(DEVSYM__REQUIRE(type));
+    DEVSYM__TRY(DEVSYM__REQUIRE(object));
+    DEVSYM__TRY(DEVSYM__REQUIRE(count));
+    DEVSYM__TRY(DEVSYM__REQUIRE(capacity));
+    const devsym__table *table = (const devsym__table *)devsym__as_built(type);
+    if (!table || index >= table->field_count || !table->fields[index].count) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT,
+                            "%s is no built type, or its field %zu has no count", type->name, index);
+    }
+    const devsym__column *wanted = &table->fields[index];
+    devsym__bounds bounds[DEVSYM__MAX_INDEXED_ARRAYS];
+    for (const devsym__column *field = table->fields; field < wanted; field++) {
+        if (field->bounds) {
+            const char *place = object + field->offset;
+            const devsym__extent extent = measure(table, field, object, bounds);
+            const bool is_readable = extent.count > 0 && devsym__load_address((uint64_t)place) &&
+                                     !is_foreign(context, field, place, &extent);
+            bounds[field->bounds - 1] =
+                (devsym__bounds){extent.first, is_readable ? extent.count : 0};
+        }
+    }
+    const devsym__extent extent = measure(table, wanted, object, bounds);
+    if (extent.count == DEVSYM__NO_COUNT) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_DESCRIPTION,
+                            "%s.%s has an expression that overflows, or indexes outside a host "
+                            "array's count",
+                            type->name, wanted->name);
+    }
+    *count = extent.count;
+    *capacity = wanted->capacity ? extent.capacity : extent.count;
+    return DEVSYM_OK;
+}
+
+devsym_status devsym_count_elements(const devsym_type *type, size_t field, const void *object,
+                                    const devsym_built_context *context, int64_t *count,
+                                    int64_t *capacity) {
+    return devsym__conclude(count_elements(type, field, object, context, count, capacity),
+                            "count_elements", NULL);
 }
 
 devsym_status devsym__list_built_inputs(const void *context, devsym__ranges *inputs) {
