@@ -15,7 +15,7 @@
 #include <devsym/traits.h>
 
 #define DEVSYM_VERSION_MAJOR 1
-#define DEVSYM_VERSION_MINOR 0
+#define DEVSYM_VERSION_MINOR 1
 #define DEVSYM_VERSION_PATCH 0
 
 #define DEVSYM_API __attribute__((visibility("default")))
@@ -57,7 +57,7 @@ DEVSYM_API const char *devsym_error_message(void);
 /* The enumerator's name, such as "DEVSYM_ERROR_SHAPE". Static storage. */
 DEVSYM_API const char *devsym_status_name(devsym_status status);
 
-/* The version of the library that is linked, such as "1.0.0". Static storage. */
+/* The version of the library that is linked, such as "1.1.0". Static storage. */
 DEVSYM_API const char *devsym_version(void);
 
 /* ---- Registries ----------------------------------------------------------------------------- */
@@ -293,6 +293,17 @@ DEVSYM_API devsym_status devsym_release_async(devsym_registry *registry, const c
  * returns the first error that could not be known earlier. Other threads' calls go on meanwhile.
  * After DEVSYM_ERROR_NO_MEMORY the downloads are still pending, and it may be called again. */
 DEVSYM_API devsym_status devsym_wait(devsym_registry *registry, devsym_stream stream);
+
+/* The same calls for the copies of DEVSYM_TO_DEVICE, which <devsym/devsym.hpp> makes. */
+enum {
+    DEVSYM__UPLOAD,
+    DEVSYM__DOWNLOAD,
+    DEVSYM__WAIT
+};
+DEVSYM_API devsym_status devsym__to_device_async(devsym_backend backend, const devsym_type *type,
+                                                 const void *host, int is_const, void **device,
+                                                 devsym_stream stream);
+DEVSYM_API devsym_status devsym__call_async(const void *device, int call, devsym_stream stream);
 
 #ifdef __cplusplus
 }

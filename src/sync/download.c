@@ -39,6 +39,7 @@ static devsym_status check_hosts(download *self) {
         DEVSYM__TRY(old.symbol->mapping.may_lag ? DEVSYM__RESERVE(&self->olds, 1) : DEVSYM_OK);
         DEVSYM__TRY(devsym__follow_host_shape(self->reading.engine, old.symbol, 0, &old.graph));
         if (old.graph) {
+            // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): room was reserved
             self->olds.items[self->olds.count++] = old;
         }
     }
@@ -209,7 +210,8 @@ static devsym_status write_changed(devsym__reading *reading, devsym__writes *wri
     for (size_t i = 0; i < reading->symbols.count; i++) {
         devsym__symbol *symbol = reading->symbols.items[i];
         if (reading->validation.subjects[i].has_changed &&
-            (has_other_inputs || symbol->mapping.graph->has_inputs || symbol->mapping.records)) {
+            (has_other_inputs || symbol->is_input || symbol->mapping.graph->has_inputs ||
+             symbol->mapping.records)) {
             follow_host(reading->engine, symbol);
         }
     }

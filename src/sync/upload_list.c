@@ -18,6 +18,7 @@ typedef struct {
 static inline devsym_status mark_sent(packer *self, uint64_t offset, uint64_t size_bytes) {
     if (self->is_open) {
         devsym__range *last = &self->sent.items[self->sent.count - 1];
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): an open list has a range
         last->size_bytes = offset + size_bytes - last->start;
         return DEVSYM_OK;
     }
@@ -42,11 +43,17 @@ static devsym_status add_fields(packer *self, const devsym__mapping *mapping, ui
         if (field.holder != block) {
             break;
         }
-        if (!devsym__is_relocated(field.statement)) {
+        if (devsym__is_relocated(field.statement)) {
+            for (uint64_t at = 0; !field.is_duplicate && at < size_bytes; at += sizeof(void *)) {
+                DEVSYM__TRY(devsym__index_add(&self->list->pointers, offset + field.offset + at,
+                                              devsym__device_value(mapping, &field) +
+                                                  (at ? field.used_bytes : 0)));
+            }
+        } else if (!devsym__is_fixed_word(field.statement)) {
             DEVSYM__TRY(devsym__add_range(&self->list->zeros, offset + field.offset, size_bytes));
-        } else if (!field.is_duplicate) {
-            DEVSYM__TRY(devsym__index_add(&self->list->pointers, offset + field.offset,
-                                          devsym__device_value(mapping, &field)));
+        } else if (field.statement->options & DEVSYM__OPTION_CODE) {
+            DEVSYM__TRY(
+                devsym__index_add(&self->list->pointers, offset + field.offset, field.pointer));
         }
         DEVSYM__TRY(is_partial(mapping, block)
                         ? devsym__add_range(&self->parts, offset + field.offset, size_bytes)
