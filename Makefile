@@ -6,10 +6,11 @@
 # make test-arm   the host suite for aarch64, under qemu-user
 # make soak       a long random test; also make coverage and make planted-faults (docs/testing.md)
 # make bench      the benchmarks; needs a GPU
-# make fuzz       a short run of libFuzzer on the snapshot reader; needs clang
+# make fuzz       a short run of libFuzzer on snapshots and built types' counts; needs clang
 # make lint       formatting and static checks
 # make check      headers, examples in the docs, installs, the binary interface, and the order of src/
 # make install    into $(DESTDIR)$(PREFIX) (make uninstall undoes it)
+# make python     the Python package, in $(BUILD)/python (make test-python runs its tests alone)
 # make mpi        the optional MPI library (make install-mpi installs it too)
 # make dist       a source tarball, in $(BUILD)
 .DEFAULT_GOAL := all

@@ -27,7 +27,7 @@ lint-format:
 
 lint-python:
 	$(Q)$(if $(PYTHON_FILES),ruff check -q $(PYTHON_FILES) && ruff format -q --check $(PYTHON_FILES))
-	$(Q)$(foreach f,$(TYPED_PYTHON_FILES),mypy --strict --ignore-missing-imports --no-error-summary $f &&) true
+	$(Q)$(foreach f,$(TYPED_PYTHON_FILES),MYPYPATH=python mypy --strict --ignore-missing-imports --no-error-summary $f &&) true
 
 tidy/%: FORCE | test-deps
 	$(Q)out=$$(clang-tidy --quiet $* -- $(if $(filter %.cc,$*),-std=c++11,-x c -std=c11) $(TIDY_FLAGS) 2>&1) || { echo "$$out"; exit 1; }

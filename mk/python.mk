@@ -45,9 +45,8 @@ $(PYTHON_PATH)/devsym/%: python/devsym/%
 	$(Q)mkdir -p $(@D) && cp $< $@
 
 # $(call with_modules,MODULES,COMMAND) is the same for a command that needs these modules too.
-with_modules = $(call with_package,sh -c 'if $(PYTHON) -c "import importlib.util as u, sys; \
-    sys.exit(not all(map(u.find_spec, sys.argv[1:])))" $1; then $2; \
-    else echo "SKIPPED: $(PYTHON) lacks one of: $1"; fi')
+with_modules = if $(PYTHON) -c 'import importlib.util as u; exit(not all(map(u.find_spec, "$1".split())))'; \
+    then $(call with_package,$2); else echo "SKIPPED: $(PYTHON) lacks one of: $1"; fi
 
 # $(call python_sample,NAME,MODULES) gives the rules of samples/NAME/main.py.
 define python_sample

@@ -14,10 +14,9 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import cupy
+import devsym
 import numpy as np
 from numpy.typing import NDArray
-
-import devsym
 
 T = TypeVar("T")
 Rows = list[NDArray[np.float32]]
@@ -71,7 +70,9 @@ class WithDevsym:
         self.symbol.upload()
 
     def add_one(self) -> None:
-        module.get_function("add_to_table")((ROW_COUNT,), (128,), (self.symbol.pointer,))
+        module.get_function("add_to_table")(
+            (ROW_COUNT,), (128,), (self.symbol.pointer,)
+        )
 
     def download(self) -> None:
         self.symbol.download()
@@ -83,7 +84,9 @@ class EachRow:
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
         self.copies = [cupy.asarray(row) for row in rows]
-        table = np.array([(copy.data.ptr, copy.size) for copy in self.copies], np.uint64)
+        table = np.array(
+            [(copy.data.ptr, copy.size) for copy in self.copies], np.uint64
+        )
         self.table = cupy.asarray(table)
 
     def upload(self) -> None:
@@ -153,7 +156,8 @@ def time_rows() -> None:
         movers |= {"each": EachRow, "concatenate": Concatenated}
     for name, counts in turns(list(movers)):
         first, again, download = (
-            f"rows.{name}.{phase}_ms" if counts else None for phase in ("first", "again", "download")
+            f"rows.{name}.{phase}_ms" if counts else None
+            for phase in ("first", "again", "download")
         )
         expected = np.concatenate(rows) + 1
         mover = timed(first, movers[name], rows)
@@ -169,7 +173,10 @@ def time_rows() -> None:
 
 class InC:
     def __init__(self, path: str, values: NDArray[np.float32]) -> None:
-        self.library, self.registry = ctypes.CDLL(os.path.abspath(path)), ctypes.c_void_p()
+        self.library, self.registry = (
+            ctypes.CDLL(os.path.abspath(path)),
+            ctypes.c_void_p(),
+        )
         self.library.devsym_error_message.restype = ctypes.c_char_p
         data, count = ctypes.c_void_p(values.ctypes.data), ctypes.c_int64(values.size)
         self.check(self.library.array_open(ctypes.byref(self.registry), data, count))
@@ -201,7 +208,9 @@ def time_array(library_path: str) -> None:
     for number, (name, counts) in enumerate(turns(list(movers))):
         mover = movers[name]
         timed(f"array.{name}.upload_ms" if counts else None, mover.upload)
-        module.get_function("add_to_whole")((ARRAY_LENGTH // 256,), (256,), (mover.pointer,))
+        module.get_function("add_to_whole")(
+            (ARRAY_LENGTH // 256,), (256,), (mover.pointer,)
+        )
         timed(f"array.{name}.download_ms" if counts else None, mover.download)
         require(values.min() == values.max() == number + 2, name)
 
@@ -213,7 +222,11 @@ def main() -> None:
     time_array(sys.argv[1])
     for name, values in times_ms.items():
         print(f"{name:32} {statistics.median(values):9.3f}")
-    lines = (f"python.{name} {value:.6g}\n" for name, values in times_ms.items() for value in values)
+    lines = (
+        f"python.{name} {value:.6g}\n"
+        for name, values in times_ms.items()
+        for value in values
+    )
     Path(sys.argv[2]).write_text("".join(lines))
 
 

@@ -1,5 +1,5 @@
 /* Types that are built at run time, from tables of fields, for programs and languages that cannot
- * compile a description. They work in every call that takes a type. See docs/builder.md. */
+ * compile a description. They work wherever a described type does. See docs/builder.md. */
 #ifndef DEVSYM_BUILDER_H
 #define DEVSYM_BUILDER_H
 
@@ -62,26 +62,28 @@ DEVSYM_API devsym_status devsym_build_types(const devsym_layout *layouts, size_t
  * and a type that was not built is left alone. */
 DEVSYM_API void devsym_free_types(const devsym_type *type);
 
+/* ---- Machinery: for the Python package. Programs do not use it. ----------------------------- */
+
 /* What devsym_set_context takes for a symbol of a built type: facts about single arrays, which no
  * table of fields can hold. Change it only before an upload, and then set it again. */
-typedef struct devsym_built_context {
-    size_t struct_bytes; /* sizeof(devsym_built_context) */
+typedef struct devsym__built_context {
+    size_t struct_bytes; /* sizeof(devsym__built_context) */
     /* Device addresses, in rising order. An array of numbers that starts at one is foreign. */
     const uint64_t *foreign;
     size_t foreign_count;
     /* Host memory that whole downloads leave alone: pairs of an address and a size in bytes. */
     const uint64_t *inputs;
     size_t input_count; /* of pairs */
-} devsym_built_context;
+} devsym__built_context;
 
 /* Evaluates the count and the capacity of the array or flexible member `fields[field]`, in the host
  * struct at `object`. Without a capacity, both are the count. It reads the earlier arrays that the
  * expressions index, so a caller that checks its arrays' lengths must do so in the fields' order.
  * `context` may be NULL. */
-DEVSYM_API devsym_status devsym_count_elements(const devsym_type *type, size_t field,
-                                               const void *object,
-                                               const devsym_built_context *context, int64_t *count,
-                                               int64_t *capacity);
+DEVSYM_API devsym_status devsym__count_elements(const devsym_type *type, size_t field,
+                                                const void *object,
+                                                const devsym__built_context *context,
+                                                int64_t *count, int64_t *capacity);
 
 #ifdef __cplusplus
 }

@@ -88,24 +88,21 @@ def conditions_on(value: str, own: Type) -> Iterator[str]:
             yield from conditions_on(f"{value}[0]", own.element)
 
 
-def assertions_of(own: Type) -> str:
+def assertion(conditions: list[str], subject: str) -> str:
+    indent = "\n" + " " * len("static_assert(")
+    message = f'"the {subject} is not that of its Python class"'
+    return f"static_assert({(' &&' + indent).join(conditions)},{indent}{message});\n"
+
+
+def assertions_of(own: Type) -> Iterator[str]:
     name = own.name
-    lines = [
-        f"static_assert(sizeof({name}) == {own.size} && alignof({name}) == {own.alignment},\n"
-        f'              "the size or alignment of {name} is not that of its Python class");\n'
-    ]
+    whole = [f"sizeof({name}) == {own.size}", f"alignof({name}) == {own.alignment}"]
+    yield assertion(whole, f"size or alignment of {name}")
     for member in own.fields:
-        conditions = [f"DEVSYM_OFFSET_OF({name}, {member.name}) == {member.offset}"]
-        if member.type.kind is Kind.ARRAY:
-            conditions.append(f"DEVSYM_OFFSET_OF({name}, {member.name}.data) == {member.offset}")
+        start = member.name + (".data" if member.type.kind is Kind.ARRAY else "")
+        conditions = [f"DEVSYM_OFFSET_OF({name}, {start}) == {member.offset}"]
         conditions += conditions_on(f"(({name} *)0)->{member.name}", member.type)
-        joined = " &&\n              ".join(conditions)
-        lines.append(
-            f"static_assert({joined},\n"
-            f'              "the offset or type of {name}.{member.name} is not that of its Python '
-            'class");\n'
-        )
-    return "".join(lines)
+        yield assertion(conditions, f"offset or type of {name}.{member.name}")
 
 
 def types_of(classes: tuple[type, ...]) -> list[Type]:
@@ -140,7 +137,11 @@ def assertions(*classes: type) -> str:
     It covers the structs that they reach, and goes after the definitions.
     """
     structs = structs_in_order(types_of(classes))
-    return "\n" + CHECKING_TOOLS + "".join(map(assertions_of, structs))
+    return (
+        "\n"
+        + CHECKING_TOOLS
+        + "".join(text for own in structs for text in assertions_of(own))
+    )
 
 
 def declare(*classes: type) -> str:
@@ -148,7 +149,9 @@ def declare(*classes: type) -> str:
     found = types_of(classes)
     structs = structs_in_order(found)
     numbers = {own.name for own in found if own.kind is Kind.NUMBER}
-    parts = [f"#include <{header}>\n" for name, header in HEADERS.items() if name in numbers]
+    parts = [
+        f"#include <{header}>\n" for name, header in HEADERS.items() if name in numbers
+    ]
     if any(own.kind is Kind.ARRAY for own in found):
         parts.append(ARRAY_TEMPLATE)
     parts += [f"struct {own.name};\n" for own in structs]

@@ -89,7 +89,9 @@ def stream_of(stream: Any, is_host: bool) -> Stream | None:
     elif class_names(stream) & STREAM_HANDLES:
         handle = int(stream)
     elif (handle := raw_handle(stream)) is None:
-        raise TypeError(f"the stream must be a CUDA stream, not {type(stream).__name__}")
+        raise TypeError(
+            f"the stream must be a CUDA stream, not {type(stream).__name__}"
+        )
     handle = 0 if handle == LEGACY_STREAM else int(handle)
     if is_host and handle:
         raise ValueError("the host back end has only the default stream, 0")

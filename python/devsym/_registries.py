@@ -38,7 +38,9 @@ class Context:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         if self.is_inherited:
-            raise Error("this symbol belongs to the parent process", "DEVSYM_ERROR_STATE")
+            raise Error(
+                "this symbol belongs to the parent process", "DEVSYM_ERROR_STATE"
+            )
         with self.lock:
             if self.last_thread not in (None, threading.get_ident()):
                 raise SystemExit  # which ends a daemon thread quietly

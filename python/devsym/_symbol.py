@@ -52,7 +52,7 @@ class DeviceValue(np.ndarray):
 def type_of(value: Any, annotation: Any) -> Type:
     """The type of a root: a struct's own, or that of a box around any other value."""
     if annotation is None and isinstance(value, np.ndarray):
-        annotation = Inline[value.dtype]  # type: ignore[name-defined]
+        annotation = Inline[value.dtype]
     elif annotation is None:
         annotation = type(value)
         if not declaration_of(annotation) and not isinstance(value, np.generic):
@@ -113,15 +113,27 @@ class Symbol(Generic[T]):
     __module__ = "devsym"
 
     def __init__(
-        self, context: Context, code: Code, name: str | None, value: T, annotation: Any, stream: Any
+        self,
+        context: Context,
+        code: Code,
+        name: str | None,
+        value: T,
+        annotation: Any,
+        stream: Any,
     ) -> None:
         self._type = type_of(value, annotation)
-        self._name = f"{self._type.name[:64]}#{next(serial_numbers)}" if name is None else name
+        self._name = (
+            f"{self._type.name[:64]}#{next(serial_numbers)}" if name is None else name
+        )
         self._root: Any = Box(value) if self._type.cls is Box else value
         self._context, self._code = context, code
-        self._stream = stream_of(stream, context.device == HOST)  # of the last call in one
+        self._stream = stream_of(
+            stream, context.device == HOST
+        )  # of the last call in one
         self._is_busy = self._is_downloading = False
-        self._failure: Exception | None = None  # of a download that another wait delivered
+        self._failure: Exception | None = (
+            None  # of a download that another wait delivered
+        )
         self._native: _native.Symbol | None = None
         with context.locked():
             # This checks the value, so bad input leaves an earlier binding alone.
@@ -139,10 +151,14 @@ class Symbol(Generic[T]):
             names = context.names[self._registry]
             names.add(self._name)
             self._native = native
-            self._finalizer = weakref.finalize(self, release, native, names, self._name, code)
+            self._finalizer = weakref.finalize(
+                self, release, native, names, self._name, code
+            )
             self._finalizer.atexit = False  # CUDA may be gone by then
             try:
-                native.upload(bool(self._stream), self._stream.handle if self._stream else 0)
+                native.upload(
+                    bool(self._stream), self._stream.handle if self._stream else 0
+                )
             except BaseException:
                 self._finalizer()
                 raise
@@ -170,7 +186,9 @@ class Symbol(Generic[T]):
             if self._native is None:
                 raise Error(f'"{self._name}" is closed', "DEVSYM_ERROR_STATE")
             if self._is_busy:
-                raise Error(f'"{self._name}" is in the middle of a call', "DEVSYM_ERROR_STATE")
+                raise Error(
+                    f'"{self._name}" is in the middle of a call', "DEVSYM_ERROR_STATE"
+                )
             if self._is_downloading and not allows_download:
                 raise Error(
                     f'"{self._name}" has a download pending; call wait() first',
@@ -226,7 +244,9 @@ class Symbol(Generic[T]):
             else:
                 native.start_download(own.handle)
                 self._is_downloading = True
-                self._context.downloads.setdefault((self._registry, own.handle), []).append(self)
+                self._context.downloads.setdefault(
+                    (self._registry, own.handle), []
+                ).append(self)
             self._stream = own
 
     def wait(self) -> None:
@@ -318,13 +338,17 @@ class Symbol(Generic[T]):
         self.close()
 
     def __reduce__(self) -> typing.NoReturn:
-        raise TypeError("a Symbol cannot be copied or pickled; use download_copy() or save()")
+        raise TypeError(
+            "a Symbol cannot be copied or pickled; use download_copy() or save()"
+        )
 
     def __repr__(self) -> str:
         return f"<devsym.Symbol {self._name!r}{', closed' if self._native is None else ''}>"
 
 
-def bind(module: Any, name: str, value: T, *, type: Any = None, stream: Any = None) -> Symbol[T]:
+def bind(
+    module: Any, name: str, value: T, *, type: Any = None, stream: Any = None
+) -> Symbol[T]:
     """Uploads `value` into the `__device__` or `__constant__` variable `name` of loaded code.
 
     `value` is a struct, a NumPy scalar, or a NumPy array for a variable that is an array. For any
@@ -332,7 +356,9 @@ def bind(module: Any, name: str, value: T, *, type: Any = None, stream: Any = No
     until the symbol is closed or the variable is bound again.
     """
     code = code_of(module)  # first, because loading it may create the context
-    return Symbol(current_context("cuda"), code, checked_name(name), value, type, stream)
+    return Symbol(
+        current_context("cuda"), code, checked_name(name), value, type, stream
+    )
 
 
 def to_device(

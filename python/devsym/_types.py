@@ -133,7 +133,9 @@ def checked_alignment(align: int) -> int:
 def expression_of(value: str | int | None) -> str | None:
     if isinstance(value, str) and "\0" in value:
         raise ValueError(f"{value!r} has a zero character")
-    return value if value is None or isinstance(value, str) else str(operator.index(value))
+    return (
+        value if value is None or isinstance(value, str) else str(operator.index(value))
+    )
 
 
 def field(
@@ -165,7 +167,9 @@ def field(
         bool(unshared),
     )
     if role == "scratch":
-        return dataclasses.field(default=None, kw_only=True, metadata={"devsym": options})
+        return dataclasses.field(
+            default=None, kw_only=True, metadata={"devsym": options}
+        )
     return dataclasses.field(
         default=default, default_factory=default_factory, metadata={"devsym": options}
     )
@@ -174,9 +178,13 @@ def field(
 @overload
 def struct(cls: type[T], /) -> type[T]: ...
 @overload
-def struct(*, name: str | None = None, align: int = 1) -> Callable[[type[T]], type[T]]: ...
+def struct(
+    *, name: str | None = None, align: int = 1
+) -> Callable[[type[T]], type[T]]: ...
 @dataclass_transform(eq_default=False, field_specifiers=(field,))
-def struct(cls: type[T] | None = None, /, *, name: str | None = None, align: int = 1) -> Any:
+def struct(
+    cls: type[T] | None = None, /, *, name: str | None = None, align: int = 1
+) -> Any:
     """Makes a dataclass that stands for a C struct with the same fields, in the same order.
 
     `name` is the struct's name in C, and `align` its least alignment in bytes.
@@ -186,7 +194,9 @@ def struct(cls: type[T] | None = None, /, *, name: str | None = None, align: int
     caller = sys._getframe(1)
     local_names = {
         key: value
-        for key, value in ({} if caller.f_locals is caller.f_globals else caller.f_locals).items()
+        for key, value in (
+            {} if caller.f_locals is caller.f_globals else caller.f_locals
+        ).items()
         if isinstance(value, (type, types.ModuleType))
     }
     global_names = caller.f_globals
@@ -195,7 +205,9 @@ def struct(cls: type[T] | None = None, /, *, name: str | None = None, align: int
         if "__dataclass_fields__" not in vars(plain):
             plain = dataclasses.dataclass(eq=False)(plain)
         names = {**local_names, plain.__name__: plain}
-        declaration = Declaration(name or plain.__name__, alignment, names, global_names)
+        declaration = Declaration(
+            name or plain.__name__, alignment, names, global_names
+        )
         setattr(plain, "__devsym__", declaration)  # noqa: B010
         return plain
 
@@ -230,7 +242,9 @@ class Resolver:
 
     def number(self, annotation: object) -> Type | None:
         is_class = isinstance(annotation, type) and issubclass(annotation, np.generic)
-        is_builtin = any(annotation is builtin for builtin in (int, float, complex, bool))
+        is_builtin = any(
+            annotation is builtin for builtin in (int, float, complex, bool)
+        )
         if not (is_class or is_builtin or isinstance(annotation, np.dtype)):
             return None
         if is_class and annotation in (np.integer, np.floating, np.number, np.generic):
@@ -239,7 +253,14 @@ class Resolver:
         if own.name not in NUMBERS or not own.isnative:
             return None
         code = NUMBERS[own.name][1]
-        number = Type(Kind.NUMBER, own.name, own.itemsize, own.itemsize, dtype=own, dlpack_code=code)
+        number = Type(
+            Kind.NUMBER,
+            own.name,
+            own.itemsize,
+            own.itemsize,
+            dtype=own,
+            dlpack_code=code,
+        )
         return self.known.setdefault(own.name, number)
 
     def derived(self, kind: Kind, element: Type | None, length: int = 0) -> Type:
@@ -251,13 +272,19 @@ class Resolver:
     def struct(self, cls: Any, declaration: Declaration) -> Type:
         if cls in self.known:
             return self.known[cls]
-        own = self.known[cls] = Type(Kind.STRUCT, declaration.name, 0, declaration.align, cls=cls)
+        own = self.known[cls] = Type(
+            Kind.STRUCT, declaration.name, 0, declaration.align, cls=cls
+        )
         if cls.__dataclass_params__.frozen:
-            raise TypeError(f"{cls.__name__} is frozen, so a download could not update it")
+            raise TypeError(
+                f"{cls.__name__} is frozen, so a download could not update it"
+            )
         for member in dataclasses.fields(cls):
             options = member.metadata.get("devsym", Options())
             place = f"{cls.__name__}.{member.name}"
-            member_type = self.resolve(annotation_of(cls, member, place), options, place)
+            member_type = self.resolve(
+                annotation_of(cls, member, place), options, place
+            )
             own.fields.append(Field(member.name, member_type, options))
         if not own.fields:
             raise TypeError(f"{cls.__name__} has no annotated field")
@@ -268,7 +295,9 @@ class Resolver:
         holds_struct = own.kind is Kind.STRUCT or (
             own.kind is Kind.INLINE and own.element and own.element.kind is Kind.STRUCT
         )
-        is_counted = own.kind is Kind.POINTER or (own.kind is Kind.SCRATCH and options.count)
+        is_counted = own.kind is Kind.POINTER or (
+            own.kind is Kind.SCRATCH and options.count
+        )
         is_placed = is_counted or own.kind in (Kind.CHILD, Kind.STRING, Kind.SCRATCH)
         has_role = holds_struct or own.kind in (Kind.ARRAY, Kind.POINTER, Kind.CHILD)
         applies = {
@@ -284,15 +313,21 @@ class Resolver:
         for option, is_allowed in applies.items():
             value = getattr(options, option)
             if value is not None and value is not False and not is_allowed:
-                raise TypeError(f"{place} is of a type that does not take {option}={value!r}")
+                raise TypeError(
+                    f"{place} is of a type that does not take {option}={value!r}"
+                )
         return own
 
-    def resolve_unchecked(self, annotation: object, options: Options, place: str) -> Type:
+    def resolve_unchecked(
+        self, annotation: object, options: Options, place: str
+    ) -> Type:
         origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
         if origin in (typing.Union, types.UnionType) and arguments[2:] == ():
             others = [other for other in arguments if other is not type(None)]
             if len(others) == 1 and declaration_of(others[0]):
-                return self.pointer(self.resolve(others[0], Options(), place), options, place)
+                return self.pointer(
+                    self.resolve(others[0], Options(), place), options, place
+                )
             if len(others) == 1 and not self.number(others[0]):
                 return self.resolve_unchecked(others[0], options, place)
         if origin in (Array, Pointer, Inline):
@@ -320,23 +355,32 @@ class Resolver:
             return self.derived(Kind.SCRATCH, element)
         if options.count is not None:
             return self.derived(Kind.POINTER, element)
-        return self.derived(Kind.CHILD if element.kind is Kind.STRUCT else Kind.ADDRESS, element)
+        return self.derived(
+            Kind.CHILD if element.kind is Kind.STRUCT else Kind.ADDRESS, element
+        )
 
     def inline(self, element: Type, length: int | None, place: str) -> Type:
         if length is None or length <= 0:
             raise TypeError(f"{place} needs devsym.field(length=...), of at least 1")
         if element.kind not in (Kind.NUMBER, Kind.STRUCT):
-            raise TypeError(f"{place} is inline, so its elements must be numbers or structs")
+            raise TypeError(
+                f"{place} is inline, so its elements must be numbers or structs"
+            )
         return self.derived(Kind.INLINE, element, length)
 
     def lay_out(self, own: Type) -> None:
         if own.kind is Kind.INLINE and own.element:
             self.lay_out(own.element)
-            own.size, own.alignment = own.length * own.element.size, own.element.alignment
+            own.size, own.alignment = (
+                own.length * own.element.size,
+                own.element.alignment,
+            )
         if own.kind is not Kind.STRUCT or self.laid_out.get(own):
             return
         if own in self.laid_out:
-            raise TypeError(f'{own.name} contains itself; a pointer is "{own.name} | None"')
+            raise TypeError(
+                f'{own.name} contains itself; a pointer is "{own.name} | None"'
+            )
         self.laid_out[own] = False
         for member in own.fields:
             self.lay_out(member.type)
@@ -371,11 +415,15 @@ def annotation_of(cls: type, member: dataclasses.Field[Any], place: str) -> obje
     try:
         return typing.get_type_hints(
             holder,
-            declaration.global_names if declaration else vars(sys.modules[owner.__module__]),
+            declaration.global_names
+            if declaration
+            else vars(sys.modules[owner.__module__]),
             declaration.local_names if declaration else {},
         )["it"]
     except (NameError, AttributeError, SyntaxError) as error:
-        raise TypeError(f"{place} has an annotation that cannot be read: {error}") from None
+        raise TypeError(
+            f"{place} has an annotation that cannot be read: {error}"
+        ) from None
 
 
 def structured_dtype(own: Type) -> np.dtype[Any] | None:
@@ -418,7 +466,9 @@ def box_type(annotation: object, options: Options) -> Type:
     resolver = Resolver()
     content = resolver.resolve(annotation, options, "the value")
     name = f"devsym_box_{content.name}"
-    box = Type(Kind.STRUCT, name, 0, 1, cls=Box, fields=[Field("value", content, options)])
+    box = Type(
+        Kind.STRUCT, name, 0, 1, cls=Box, fields=[Field("value", content, options)]
+    )
     return resolver.finish(box)
 
 

@@ -1,4 +1,5 @@
-// Makes fresh Python objects from the result of devsym_download_copy, which the library has checked.
+// Makes fresh Python objects from the result of devsym_download_copy, which the library has
+// checked.
 #include "image.h"
 
 #include <algorithm>
@@ -11,8 +12,8 @@ class CopyReader {
             const Type *element = target.slot->type->element;
             if (target.elements.is_on_device) {
                 const Target *&longest = tensors[target.elements.data];
-                longest = longest && longest->elements.count > target.elements.count ? longest
-                                                                                     : &target;
+                longest =
+                    longest && longest->elements.count > target.elements.count ? longest : &target;
             } else if (!target.list && element && element->kind == Kind::structure) {
                 held_in_ndarrays.insert(element);
             }
@@ -50,8 +51,9 @@ class CopyReader {
                 continue;
             }
             char *pointer = load<char *>(place);
-            const devsym_status status = devsym_count_elements(
-                type.built, &field - type.fields.data(), address, &image.context, &count, &capacity);
+            const devsym_status status =
+                devsym__count_elements(type.built, &field - type.fields.data(), address,
+                                       &image.context, &count, &capacity);
             check(pointer && !tensors.count(pointer) ? status : DEVSYM_OK);
             nb::setattr(object, field.name,
                         tensors.count(pointer)
@@ -78,8 +80,7 @@ class CopyReader {
         if (!pointer && count > 0) {
             return nb::none(); // a device tensor, which no snapshot holds
         }
-        if (element.kind == Kind::number ||
-            held_in_ndarrays.count(&element)) {
+        if (element.kind == Kind::number || held_in_ndarrays.count(&element)) {
             return view_of({nb::borrow(keeper), pointer, std::max<int64_t>(count, 0), false, false},
                            element);
         }

@@ -101,7 +101,7 @@ class Image {
 
     const Type &root_type;
     char *host = nullptr;
-    devsym_built_context context = {};
+    devsym__built_context context = {};
 
   private:
     friend class Packer;

@@ -1,5 +1,5 @@
-// devsym._native: one symbol's calls into the library. devsym/_symbol.py holds the lock around them,
-// and decides when a symbol is released.
+// devsym._native: one symbol's calls into the library. devsym/_symbol.py holds the lock around
+// them, and decides when a symbol is released.
 #define DEVSYM_IMPORTS_NUMPY
 #include "image.h"
 
@@ -183,7 +183,7 @@ class Symbol {
 
     // Setting it costs the library its plans, so that is left out if the facts are the same.
     devsym_status set_context(const Image &source) {
-        const devsym_built_context &next = source.context;
+        const devsym__built_context &next = source.context;
         std::vector<uint64_t> next_foreign(next.foreign, next.foreign + next.foreign_count);
         std::vector<uint64_t> next_inputs(next.inputs, next.inputs + 2 * next.input_count);
         if (next_foreign == foreign && next_inputs == inputs) {
@@ -221,7 +221,7 @@ class Symbol {
     devsym_registry *registry = nullptr;
     std::string name;
     std::vector<uint64_t> foreign, inputs;
-    devsym_built_context context = {};
+    devsym__built_context context = {};
     std::vector<nb::object> retired;
     int retiring_uploads = 0;
 };
@@ -238,7 +238,8 @@ NB_MODULE(_native, m) {
     m.def("default_registry", default_registry);
     m.def("wait", wait_for);
     m.def("stat", [](uintptr_t registry, int id) {
-        return devsym_stat(from_address<devsym_registry>(registry), static_cast<devsym_stat_id>(id));
+        return devsym_stat(from_address<devsym_registry>(registry),
+                           static_cast<devsym_stat_id>(id));
     });
     m.def("check_types", [](nb::handle type, nb::handle layouts) { (void)Types(type, layouts); });
     nb::class_<Symbol>(m, "Symbol")

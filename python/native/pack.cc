@@ -25,8 +25,18 @@ class Packer {
         } else {
             Block &block = add_block(root, type, 1, false);
             image.host = block.memory->bytes;
-            add_slot({&type, image.host, &block, nullptr, {}, nullptr, 0, nb::borrow(root), false,
-                      nullptr, 0, nullptr});
+            add_slot({&type,
+                      image.host,
+                      &block,
+                      nullptr,
+                      {},
+                      nullptr,
+                      0,
+                      nb::borrow(root),
+                      false,
+                      nullptr,
+                      0,
+                      nullptr});
         }
         for (size_t i = 0; i < image.slots.size(); i++) { // which grows meanwhile
             Slot &slot = image.slots[i];
@@ -209,8 +219,8 @@ class Packer {
                                                 " elements, not " +
                                                 std::to_string(slot.type->length)};
         }
-        slot.list = &image.blocks.emplace_back(Block{nullptr, slot.type->element, slot.value,
-                                                     std::move(items), slot.count, false});
+        slot.list = &image.blocks.emplace_back(
+            Block{nullptr, slot.type->element, slot.value, std::move(items), slot.count, false});
         add_items(slot, *slot.block, slot.address, slot.list->items, slot.count);
     }
 
@@ -223,8 +233,18 @@ class Packer {
         pointers_to_structs.push_back(&slot);
         if (!places.count({slot.value.ptr(), &type})) {
             Block &block = add_block(slot.value, type, 1, false);
-            add_slot({&type, block.memory->bytes, &block, &slot, {}, nullptr, 0, slot.value,
-                      slot.is_input, nullptr, 0, nullptr});
+            add_slot({&type,
+                      block.memory->bytes,
+                      &block,
+                      &slot,
+                      {},
+                      nullptr,
+                      0,
+                      slot.value,
+                      slot.is_input,
+                      nullptr,
+                      0,
+                      nullptr});
         }
     }
 
@@ -323,9 +343,9 @@ class Packer {
                                                          reinterpret_cast<uint64_t>(slot->pointer));
             int64_t count = 0, capacity = 0;
             const bool is_known =
-                devsym_count_elements(owner.type->built, slot->field - owner.type->fields.data(),
-                                      owner.address, &image.context, &count,
-                                      &capacity) == DEVSYM_OK;
+                devsym__count_elements(owner.type->built, slot->field - owner.type->fields.data(),
+                                       owner.address, &image.context, &count,
+                                       &capacity) == DEVSYM_OK;
             // The count of a device tensor may lie in another one, which the host cannot read.
             const std::string cause =
                 is_known ? judge_count(*slot, count, capacity)
@@ -350,7 +370,8 @@ class Packer {
         if (slot.count >= capacity) {
             return "";
         }
-        return (slot.value.is_none() ? "is None" : "has " + std::to_string(slot.count) + " elements") +
+        return (slot.value.is_none() ? "is None"
+                                     : "has " + std::to_string(slot.count) + " elements") +
                ", but its " + (count < capacity ? "capacity" : "count") + " is " +
                std::to_string(capacity);
     }

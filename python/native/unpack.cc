@@ -17,8 +17,8 @@ bool is_in_place(const Slot &slot) {
         return nb::getattr(slot.container, slot.field->name).is(slot.value);
     }
     PyObject *list = slot.container.ptr();
-    return !list ||
-           (slot.index < PyList_GET_SIZE(list) && PyList_GET_ITEM(list, slot.index) == slot.value.ptr());
+    return !list || (slot.index < PyList_GET_SIZE(list) &&
+                     PyList_GET_ITEM(list, slot.index) == slot.value.ptr());
 }
 
 void replace(Slot &slot, const nb::object &value) {
@@ -112,15 +112,16 @@ void Image::refresh() {
 const Target *Image::find_target(const Slot &slot, char *pointer, int64_t count) {
     if (targets_by_address.empty()) {
         for (const Target &target : targets) {
-            targets_by_address.insert({{target.elements.data, target.slot->type->element}, &target});
+            targets_by_address.insert(
+                {{target.elements.data, target.slot->type->element}, &target});
         }
     }
     const Target *best = nullptr;
     const auto [first, last] = targets_by_address.equal_range({pointer, slot.type->element});
     for (auto entry = first; entry != last; ++entry) {
         const int64_t own = entry->second->elements.count;
-        if (own >= count && (!best || (count < 0 ? own > best->elements.count
-                                                 : own < best->elements.count))) {
+        if (own >= count &&
+            (!best || (count < 0 ? own > best->elements.count : own < best->elements.count))) {
             best = entry->second;
         }
     }
@@ -136,7 +137,8 @@ bool Image::follow_pointer(Slot &slot) {
         return true;
     }
     const Type *element = slot.type->element;
-    const Target *target = pointer && kind != Kind::child ? find_target(slot, pointer, count) : nullptr;
+    const Target *target =
+        pointer && kind != Kind::child ? find_target(slot, pointer, count) : nullptr;
     if (count < 0 && kind == Kind::array) {
         return false;
     }

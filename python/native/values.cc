@@ -112,8 +112,9 @@ Elements read_tensor(nb::handle value, const Type &element, Consumer consumer) {
     Elements elements = {};
     try {
         const nb::object where = value.attr("__dlpack_device__")();
-        elements.is_on_device = check_device(nb::cast<int>(nb::int_(nb::object(where[0]))),
-                                             nb::cast<int>(nb::int_(nb::object(where[1]))), consumer);
+        elements.is_on_device =
+            check_device(nb::cast<int>(nb::int_(nb::object(where[0]))),
+                         nb::cast<int>(nb::int_(nb::object(where[1]))), consumer);
         elements.keeper = export_tensor(
             value, elements.is_on_device ? nb::object(nb::int_(consumer.stream)) : nb::none());
     } catch (const nb::python_error &error) {
@@ -194,8 +195,8 @@ void store_integer(nb::handle value, const Type &type, char *address) {
     }
     const size_t width = is_bool ? 1 : 8 * type.size_bytes;
     if (width < 64 && (bits + (is_signed ? uint64_t{1} << (width - 1) : 0)) >> width) {
-        throw Refusal{PyExc_ValueError, "is " + text_of(integer) + ", which does not fit in " +
-                                            type.name};
+        throw Refusal{PyExc_ValueError,
+                      "is " + text_of(integer) + ", which does not fit in " + type.name};
     }
     std::memcpy(address, &bits, type.size_bytes); // CUDA's hosts are little-endian
 }

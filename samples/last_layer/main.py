@@ -6,11 +6,10 @@ The kernel finds all its tensors in one __constant__ struct. None of them is cop
 import sys
 
 import cupy
+import devsym
 import numpy as np
 import torch
 from torch import nn
-
-import devsym
 
 
 @devsym.struct
@@ -19,7 +18,9 @@ class Layer:
     channels: np.int32
     pixels: np.int32
     classes: np.int32
-    activations: devsym.Pointer[np.float32] = devsym.field(count="pictures * channels * pixels")
+    activations: devsym.Pointer[np.float32] = devsym.field(
+        count="pictures * channels * pixels"
+    )
     weights: devsym.Pointer[np.float32] = devsym.field(count="classes * channels")
     bias: devsym.Pointer[np.float32] = devsym.field(count="classes")
     scores: devsym.Pointer[np.float32] = devsym.field(count="pictures * classes")
@@ -45,7 +46,9 @@ extern "C" __global__ void classify() {
 """
 
 
-def classify(module: cupy.RawModule, activations: torch.Tensor, last: nn.Linear) -> torch.Tensor:
+def classify(
+    module: cupy.RawModule, activations: torch.Tensor, last: nn.Linear
+) -> torch.Tensor:
     pictures, channels, height, width = activations.shape
     scores = torch.empty(pictures, last.out_features, device="cuda")
     layer = Layer(
@@ -77,7 +80,9 @@ def main() -> int:
 
     expected = last(activations.mean(dim=(2, 3)))
     error = float((scores - expected).abs().max() / expected.abs().max())
-    print(f"{len(scores)} pictures; relative error against PyTorch's own layer: {error:.1e}")
+    print(
+        f"{len(scores)} pictures; relative error against PyTorch's own layer: {error:.1e}"
+    )
     return 0 if error < 1e-5 else 1
 
 

@@ -3,9 +3,8 @@
 import sys
 
 import cupy
-import numpy as np
-
 import devsym
+import numpy as np
 
 
 @devsym.struct
@@ -38,7 +37,9 @@ extern "C" __global__ void normalise() {
 
 def main() -> int:
     random = np.random.default_rng(1)
-    rows = [random.random(length, np.float32) for length in random.integers(1, 500, 10_000)]
+    rows = [
+        random.random(length, np.float32) for length in random.integers(1, 500, 10_000)
+    ]
     table = Table(total=np.float32(100), rows=rows)
 
     module = cupy.RawModule(code=devsym.declare(Table) + KERNEL)
@@ -47,7 +48,9 @@ def main() -> int:
         symbol.download()
 
     right = sum(bool(np.isclose(row.sum(), 100)) for row in rows)
-    print(f"{right} of {len(rows)} rows add up to 100; the longest has {table.longest} elements")
+    print(
+        f"{right} of {len(rows)} rows add up to 100; the longest has {table.longest} elements"
+    )
     return 0 if right == len(rows) and table.longest == max(map(len, rows)) else 1
 
 

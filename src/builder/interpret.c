@@ -8,9 +8,9 @@ static int compare_addresses(const void *first, const void *second) {
     return (a > b) - (a < b);
 }
 
-/* A foreign pointer has one value on both sides, but is NULL in a snapshot. Its count may be unknown,
- * because it may index another foreign array. */
-static bool is_foreign(const devsym_built_context *context, const devsym__column *field,
+/* A foreign pointer has one value on both sides, but is NULL in a snapshot. Its count may be
+ * unknown, because it may index another foreign array. */
+static bool is_foreign(const devsym__built_context *context, const devsym__column *field,
                        const char *place, const devsym__extent *extent) {
     if (!context || context->foreign_count == 0 || field->kind != DEVSYM_FIELD_ARRAY ||
         field->site.type || (field->options & DEVSYM__OPTION_SCRATCH)) {
@@ -77,7 +77,7 @@ void devsym__interpret(devsym__tracer *tracer, void *object) {
 }
 
 static devsym_status count_elements(const devsym_type *type, size_t index, const char *object,
-                                    const devsym_built_context *context, int64_t *count,
+                                    const devsym__built_context *context, int64_t *count,
                                     int64_t *capacity) {
     DEVSYM__TRY(DEVSYM__REQUIRE(type));
     DEVSYM__TRY(DEVSYM__REQUIRE(object));
@@ -86,7 +86,8 @@ static devsym_status count_elements(const devsym_type *type, size_t index, const
     const devsym__table *table = (const devsym__table *)devsym__as_built(type);
     if (!table || index >= table->field_count || !table->fields[index].count) {
         return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT,
-                            "%s is no built type, or its field %zu has no count", type->name, index);
+                            "%s is no built type, or its field %zu has no count", type->name,
+                            index);
     }
     const devsym__column *wanted = &table->fields[index];
     devsym__bounds bounds[DEVSYM__MAX_INDEXED_ARRAYS];
@@ -112,15 +113,15 @@ static devsym_status count_elements(const devsym_type *type, size_t index, const
     return DEVSYM_OK;
 }
 
-devsym_status devsym_count_elements(const devsym_type *type, size_t field, const void *object,
-                                    const devsym_built_context *context, int64_t *count,
-                                    int64_t *capacity) {
+devsym_status devsym__count_elements(const devsym_type *type, size_t field, const void *object,
+                                     const devsym__built_context *context, int64_t *count,
+                                     int64_t *capacity) {
     return devsym__conclude(count_elements(type, field, object, context, count, capacity),
                             "count_elements", NULL);
 }
 
 devsym_status devsym__list_built_inputs(const void *context, devsym__ranges *inputs) {
-    const devsym_built_context *facts = context;
+    const devsym__built_context *facts = context;
     for (size_t i = 0; facts && i < facts->input_count; i++) {
         DEVSYM__TRY(devsym__add_range(inputs, facts->inputs[2 * i], facts->inputs[2 * i + 1]));
     }

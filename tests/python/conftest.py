@@ -7,12 +7,11 @@ import os
 import shlex
 import subprocess
 
+import devsym
 import numpy as np
 import pytest
-from support import Managed
-
-import devsym
 from devsym import _native, _registries
+from support import Managed
 
 DEVSYM_STAT_SYMBOLS = 4
 
@@ -43,7 +42,9 @@ class Backend:
     def run(self, symbol, body):
         """Runs C++ in one thread, with `p` pointing to the symbol's struct."""
         cls = type(symbol.host)
-        source = f'{devsym.declare(cls)} extern "C" __global__ void run({cls.__name__} *p)'
+        source = (
+            f'{devsym.declare(cls)} extern "C" __global__ void run({cls.__name__} *p)'
+        )
         self.launch(f"{source} {{ {body} }}", symbol.pointer)
 
 
@@ -116,6 +117,7 @@ def pytest_unconfigure(config):
     """The totals, as scripts/run-tests.sh reads them."""
     stats = config.pluginmanager.get_plugin("terminalreporter").stats
     passed, failed, errors, skipped = (
-        len(stats.get(outcome, ())) for outcome in ("passed", "failed", "error", "skipped")
+        len(stats.get(outcome, ()))
+        for outcome in ("passed", "failed", "error", "skipped")
     )
     print(f"python: {passed} passed, {failed + errors} failed, {skipped} skipped")

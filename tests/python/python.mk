@@ -12,4 +12,4 @@ test-python: $(if $(PYTHON_OBSTACLE),,$(PYTHON_PACKAGE) $(INTEROP_BRIDGE))
 $(BUILD)/host/tests/python/bridge.c.o: EXTRA_FLAGS += -fPIC
 $(INTEROP_BRIDGE): $(BUILD)/host/tests/python/bridge.c.o $(STATIC_LIBRARY)
 	$(call announce,LINK)
-	$(Q)$(LINK_HOST) -shared $^ $(SYSTEM_LIBS) -o $@
+	$(Q)$(LINK_HOST) -shared -Wl,--whole-archive $^ -Wl,--no-whole-archive $(SYSTEM_LIBS) -o $@

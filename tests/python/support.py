@@ -3,10 +3,9 @@
 import contextlib
 import ctypes
 
+import devsym
 import numpy as np
 import pytest
-
-import devsym
 
 CPU, CUDA, MANAGED = 1, 2, 13
 

@@ -4,12 +4,11 @@ import dataclasses
 import pickle
 import re
 
+import devsym
 import numpy as np
 import pytest
-from support import CUDA, Csr, Node, Table, Tensor, csr, fails, floats, lists
-
-import devsym
 from devsym import Array, Inline, Pointer, field
+from support import CUDA, Csr, Node, Table, Tensor, csr, fails, floats, lists
 
 
 class Elsewhere(Tensor):
@@ -38,11 +37,23 @@ class Unwilling(Tensor):
         (np.zeros((2, 2), np.float32).T, ValueError, "is not C-contiguous"),
         (np.broadcast_to(np.float32(1), 5), ValueError, "is not C-contiguous"),
         (Tensor(floats(1, 2, 3)[::2]), ValueError, "is not C-contiguous"),
-        (np.zeros(9, np.uint8)[1:].view(np.float32), ValueError, "is not aligned to 4 bytes"),
+        (
+            np.zeros(9, np.uint8)[1:].view(np.float32),
+            ValueError,
+            "is not aligned to 4 bytes",
+        ),
         (Elsewhere(floats(1)), ValueError, "is on CUDA device 7, but the symbol is on"),
         (Metal(floats(1)), ValueError, "is on a device of DLPack type 8"),
-        (Unwilling(floats(1)), ValueError, "cannot be exported: it requires a gradient"),
-        ([1.0, 2.0], TypeError, "must be a NumPy array or a DLPack tensor of float32, not list"),
+        (
+            Unwilling(floats(1)),
+            ValueError,
+            "cannot be exported: it requires a gradient",
+        ),
+        (
+            [1.0, 2.0],
+            TypeError,
+            "must be a NumPy array or a DLPack tensor of float32, not list",
+        ),
         (np.float32(1), TypeError, "must be a NumPy array"),
         ("text", TypeError, "must be a NumPy array"),
     ],
@@ -65,8 +76,16 @@ def test_a_bad_row_is_named_and_changes_nothing(backend, row, error, text):
     [
         ({"n": 3}, ValueError, "offsets has 3 elements, but its count is 4"),
         ({"n": -2}, ValueError, "offsets has a negative count, -1"),
-        ({"n": -1}, ValueError, "values has a count that overflows, or that indexes outside"),
-        ({"values": np.zeros(2)}, ValueError, "values has 2 elements, but its count is 3"),
+        (
+            {"n": -1},
+            ValueError,
+            "values has a count that overflows, or that indexes outside",
+        ),
+        (
+            {"values": np.zeros(2)},
+            ValueError,
+            "values has 2 elements, but its count is 3",
+        ),
         ({"values": None}, ValueError, "values is None, but its count is 3"),
         ({"n": 2**31}, ValueError, "n is 2147483648, which does not fit in int32"),
         ({"n": 2**70}, ValueError, "n does not fit in int32"),
@@ -111,17 +130,29 @@ PAIR = np.zeros(2, np.int32)
         ({"flag": 2}, ValueError, "flag is 2, which does not fit in bool"),
         ({"text": b"x"}, TypeError, "text must be a str or None, not bytes"),
         ({"text": "a\0b"}, ValueError, "text has a zero character"),
-        ({"text": "\ud800"}, ValueError, "text has a zero character or a lone surrogate"),
+        (
+            {"text": "\ud800"},
+            ValueError,
+            "text has a zero character or a lone surrogate",
+        ),
         ({"node": Node(1, Node("2"))}, TypeError, "node.next.key must be an integer"),
         ({"node": csr()}, TypeError, "node must be a Node or None, not Csr"),
         ({"nodes": [Node(1), None]}, TypeError, "nodes[1] must be a Node, not None"),
         ({"nodes": {1: 2}}, TypeError, "nodes must be a list, not dict"),
-        ({"nodes": [Node(1)] * 2}, ValueError, "nodes[1] is the same object as nodes[0]"),
+        (
+            {"nodes": [Node(1)] * 2},
+            ValueError,
+            "nodes[1] is the same object as nodes[0]",
+        ),
         ({"pair": [1, 2, 3]}, ValueError, "pair has 3 elements, not 2"),
         ({"pair": [1, 2.5]}, TypeError, "pair[1] must be an integer"),
         ({"pair": np.zeros(2)}, TypeError, "pair holds float64, not int32"),
         ({"pair": Elsewhere(PAIR)}, ValueError, "pair is copied by value"),
-        ({"pair": PAIR, "other_pair": PAIR}, ValueError, "other_pair is an array that another"),
+        (
+            {"pair": PAIR, "other_pair": PAIR},
+            ValueError,
+            "other_pair is an array that another",
+        ),
         ({"twins": [Node(1)]}, ValueError, "twins has 1 elements, not 2"),
     ],
 )
@@ -212,7 +243,12 @@ def test_a_wild_kernel_writes_nothing_to_the_host(backend, fault):
         (Pointer[int], {"role": "scratch"}, TypeError, "does not take role='scratch'"),
         (Pointer[int], {"capacity": 4}, TypeError, "does not take capacity='4'"),
         (int, {"role": "input"}, TypeError, "does not take role='input'"),
-        (Pointer[int], {"count": "m"}, ValueError, 'Bad.it: at character 1 of "m", there is no'),
+        (
+            Pointer[int],
+            {"count": "m"},
+            ValueError,
+            'Bad.it: at character 1 of "m", there is no',
+        ),
         (Pointer[int], {"count": "n / 2"}, ValueError, "one of + - * is missing"),
     ],
 )
@@ -233,10 +269,26 @@ def test_a_bad_class(annotation, options, error, text):
         (lambda: devsym.to_device(Table, backend="host"), TypeError, "give `type`"),
         (lambda: devsym.to_device(floats(), backend="host"), ValueError, "no elements"),
         (lambda: devsym.to_device(csr(), backend="cpu"), ValueError, "back end"),
-        (lambda: devsym.to_device(csr(), backend="host", name="a\0"), ValueError, "no name"),
-        (lambda: devsym.to_device(csr(), backend="host", stream="1"), TypeError, "stream"),
-        (lambda: devsym.to_device(csr(), backend="host", stream=1 << 40), ValueError, "stream"),
-        (lambda: devsym.to_device(csr(), backend="host", type=Node), TypeError, "be a Node"),
+        (
+            lambda: devsym.to_device(csr(), backend="host", name="a\0"),
+            ValueError,
+            "no name",
+        ),
+        (
+            lambda: devsym.to_device(csr(), backend="host", stream="1"),
+            TypeError,
+            "stream",
+        ),
+        (
+            lambda: devsym.to_device(csr(), backend="host", stream=1 << 40),
+            ValueError,
+            "stream",
+        ),
+        (
+            lambda: devsym.to_device(csr(), backend="host", type=Node),
+            TypeError,
+            "be a Node",
+        ),
         (lambda: devsym.bind("code.cu", "matrix", csr()), TypeError, "module must be"),
         (lambda: devsym.bind(0, "matrix", csr()), ValueError, "no handle"),
     ],

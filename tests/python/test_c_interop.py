@@ -12,8 +12,12 @@ from support import CPU
 
 LIBRARY = Path(os.environ.get("BUILD", "build"), "host/lib/libbridge.so").resolve()
 pytestmark = [
-    pytest.mark.skipif(not LIBRARY.exists(), reason="needs the library of `make test-python`"),
-    pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs NumPy 2.1"),
+    pytest.mark.skipif(
+        not LIBRARY.exists(), reason="needs the library of `make test-python`"
+    ),
+    pytest.mark.skipif(
+        np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="needs NumPy 2.1"
+    ),
 ]
 
 # A capsule keeps the pointer to its name, so these must live as long as the program.
@@ -45,7 +49,9 @@ class Bridge:
             raise RuntimeError(self.library.devsym_error_message().decode())
 
     def call(self, verb, *arguments):
-        function = getattr(self.library, f"devsym_{verb}_dlpack" + "_legacy" * (not self.is_new))
+        function = getattr(
+            self.library, f"devsym_{verb}_dlpack" + "_legacy" * (not self.is_new)
+        )
         self.check(function(self.registry, self.name, *arguments, None))
 
     def adopt(self, name, array, is_new=True):
@@ -71,7 +77,9 @@ def bridge():
     opened.check(opened.library.devsym_close(opened.registry))
 
 
-@pytest.mark.parametrize("name", ["float32", "float16", "bool_", "complex64", "complex128"])
+@pytest.mark.parametrize(
+    "name", ["float32", "float16", "bool_", "complex64", "complex128"]
+)
 def test_an_array_crosses_both_ways_with_no_copy(bridge, name):
     array = np.array([0, 1, 2]).astype(name.rstrip("_"))
     bridge.adopt(name, array)
@@ -91,7 +99,11 @@ def test_an_array_crosses_both_ways_with_no_copy(bridge, name):
 def test_a_grid_keeps_its_strides(bridge, array):
     bridge.adopt("const_grid", array)
     back = np.from_dlpack(bridge)
-    assert (back.shape, back.tolist(), back.flags.writeable) == (array.shape, array.tolist(), False)
+    assert (back.shape, back.tolist(), back.flags.writeable) == (
+        array.shape,
+        array.tolist(),
+        False,
+    )
 
 
 @pytest.mark.parametrize("is_new", [True, False])
@@ -106,7 +118,9 @@ def test_an_array_lives_exactly_as_long_as_its_adoption(bridge, is_new):
     assert np.from_dlpack(bridge).tolist() == [0, 0]
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float16", "int32", "uint8", "complex64", "bool"])
+@pytest.mark.parametrize(
+    "dtype", ["float64", "float16", "int32", "uint8", "complex64", "bool"]
+)
 def test_a_refused_array_stays_with_its_owner(bridge, dtype):
     array = np.zeros(3, dtype)
     references = sys.getrefcount(array)

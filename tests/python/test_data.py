@@ -3,8 +3,10 @@
 import array
 import weakref
 
+import devsym
 import numpy as np
 import pytest
+from devsym import Array, Inline, Pointer, field
 from support import (
     SCALE_ROWS,
     Csr,
@@ -19,9 +21,6 @@ from support import (
     read_device,
     swap,
 )
-
-import devsym
-from devsym import Array, Inline, Pointer, field
 
 
 @devsym.struct
@@ -53,7 +52,9 @@ def test_counts_come_from_expressions(backend):
     matrix = csr()
     matrix.values = np.array([1.0, 2, 3, 99])
     with backend.upload(matrix) as copy:
-        backend.run(copy, "for (int i = 0; i < p->offsets[p->n]; i++) p->values[i] += p->n;")
+        backend.run(
+            copy, "for (int i = 0; i < p->offsets[p->n]; i++) p->values[i] += p->n;"
+        )
         copy.download()
     assert matrix.values.tolist() == [3, 4, 5, 99]
 
@@ -64,17 +65,24 @@ def test_every_integer_keeps_its_extremes(backend):
     cls = devsym.struct(type("Integers", (), {"__annotations__": annotations}))
     value = cls(*(np.iinfo(name).min for name in names), False)
     with backend.upload(value) as copy:
-        backend.run(copy, "".join(f"p->{n} = ~p->{n};" for n in names) + "p->flag = true;")
+        backend.run(
+            copy, "".join(f"p->{n} = ~p->{n};" for n in names) + "p->flag = true;"
+        )
         copy.download()
     assert [getattr(value, n) for n in names] == [np.iinfo(n).max for n in names]
     assert value.flag is np.True_
 
 
 @pytest.mark.parametrize(
-    "name", ["float16", "bfloat16", "float32", "float64", "complex64", "complex128", "bool"]
+    "name",
+    ["float16", "bfloat16", "float32", "float64", "complex64", "complex128", "bool"],
 )
 def test_each_number_as_scalar_inline_array_and_elements(backend, name):
-    number = pytest.importorskip("ml_dtypes").bfloat16 if name == "bfloat16" else np.dtype(name).type
+    number = (
+        pytest.importorskip("ml_dtypes").bfloat16
+        if name == "bfloat16"
+        else np.dtype(name).type
+    )
     given = {"b": True, "c": 1.5 - 2j}.get(np.dtype(number).kind, -1.5)
 
     @devsym.struct
@@ -109,7 +117,9 @@ def test_members_and_inline_arrays(backend):
     matrix, place = np.array([[1, 2], [3, 4]], np.int16), Vec(1, 2)
     body = Body(place, matrix, [[1, 2], [3, 4]], (Vec(3, 4), Vec(5, 6)))
     with backend.upload(body) as copy:
-        backend.run(copy, "p->place.y = p->corners[1].x; p->corners[0].x = p->matrix[2]++ + 4;")
+        backend.run(
+            copy, "p->place.y = p->corners[1].x; p->corners[0].x = p->matrix[2]++ + 4;"
+        )
         backend.run(copy, "p->listed[3] = 9;")
         copy.download()
     assert (place.y, body.corners[0].x) == (5, 7)
@@ -139,7 +149,9 @@ def test_strings_go_up_as_utf8_and_may_be_reordered(backend):
 
     words = Words(None, ["né", "", "cat"])
     with backend.upload(words) as copy:
-        backend.run(copy, "while (p->words[0][p->size]) p->size++; p->title = p->words[2];")
+        backend.run(
+            copy, "while (p->words[0][p->size]) p->size++; p->title = p->words[2];"
+        )
         backend.run(copy, swap("p->words[0]", "p->words[2]"))
         copy.download()
         assert copy.download_copy().words == ["cat", "", "né"]
@@ -191,7 +203,11 @@ def test_swapped_and_shortened_rows(backend):
     rows = [a, b, c]
     table = Table(1, rows)
     with backend.upload(table) as copy:
-        backend.run(copy, swap("p->rows[0]", "p->rows[1]") + "p->rows[1].count = 1; p->rows.count = 2;")
+        backend.run(
+            copy,
+            swap("p->rows[0]", "p->rows[1]")
+            + "p->rows[1].count = 1; p->rows.count = 2;",
+        )
         for _ in range(2):
             copy.download()
             assert lists(table.rows) == [[3, 4, 5], [1]]
@@ -264,7 +280,12 @@ def test_roles_and_capacity(backend):
         copy.download()
         fresh = copy.download_copy()
     assert lists([job.source, job.result, job.hits]) == [[1, 2], [4, 0], [5, -1]]
-    assert (job.found, job.work, fresh.work, fresh.hits.tolist()) == (1, None, None, [5, 0])
+    assert (job.found, job.work, fresh.work, fresh.hits.tolist()) == (
+        1,
+        None,
+        None,
+        [5, 0],
+    )
 
 
 def test_a_read_only_array_is_an_input(backend):
@@ -281,7 +302,9 @@ def test_a_read_only_array_is_an_input(backend):
     assert lists([frozen, free]) == [[2, 4], [12]]
 
 
-@pytest.mark.parametrize("wrap", [Tensor, OldTensor, memoryview, lambda a: a.reshape(1, 2)])
+@pytest.mark.parametrize(
+    "wrap", [Tensor, OldTensor, memoryview, lambda a: a.reshape(1, 2)]
+)
 def test_other_host_arrays(backend, wrap):
     row, standard = floats(1, 2), array.array("f", [3])
     with backend.upload(Table(2, [wrap(row), standard])) as copy:
@@ -294,7 +317,9 @@ def test_a_plain_array_and_a_scalar(backend):
     values = np.arange(4, dtype=np.int32)
     with backend.upload(values) as copy, backend.upload(3, type=np.int32) as scalar:
         for symbol in copy, scalar:
-            backend.launch('extern "C" __global__ void run(int *p) { p[0] += 5; }', symbol.pointer)
+            backend.launch(
+                'extern "C" __global__ void run(int *p) { p[0] += 5; }', symbol.pointer
+            )
             symbol.download()
         assert (values.tolist(), scalar.host) == ([5, 1, 2, 3], 8)
         values[3] = 9
@@ -372,7 +397,9 @@ def test_a_matrix_wholly_on_the_device(backend):
         backend.run(copy, "p->values[p->offsets[p->n] - 1] = 7;")
         copy.download()
     assert backend.read(matrix.values) == [1, 2, 7]
-    with pytest.raises(ValueError, match="values has a count that .* outside a host array"):
+    with pytest.raises(
+        ValueError, match="values has a count that .* outside a host array"
+    ):
         backend.upload(Csr(2, matrix.offsets, host.values))
 
 

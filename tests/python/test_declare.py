@@ -7,12 +7,11 @@ import shlex
 import shutil
 import subprocess
 
+import devsym
 import numpy as np
 import pytest
-from support import Csr, Node, Table
-
-import devsym
 from devsym import Array, Inline, Pointer, field
+from support import Csr, Node, Table
 
 
 @devsym.struct(align=32, name="wide_t")
@@ -51,17 +50,28 @@ SOURCE = devsym.declare(Everything, Csr) + devsym.declare(Table)
 
 
 def complaint_about(source):
-    command = [*shlex.split(os.environ.get("CXX", "c++")), "-xc++", "-std=c++11", "-fsyntax-only"]
+    command = [
+        *shlex.split(os.environ.get("CXX", "c++")),
+        "-xc++",
+        "-std=c++11",
+        "-fsyntax-only",
+    ]
     command += ["-Wall", "-Wextra", "-Werror", "-D__host__=", "-D__device__=", "-"]
-    return subprocess.run(command, input=source, capture_output=True, text=True, check=False).stderr
+    return subprocess.run(
+        command, input=source, capture_output=True, text=True, check=False
+    ).stderr
 
 
 def test_nvcc_agrees_with_the_layouts(tmp_path):
     nvcc = shutil.which(os.environ.get("NVCC", "nvcc"))
     if not nvcc:
         pytest.skip("needs nvcc")
-    (tmp_path / "all.cu").write_text(SOURCE + "__device__ Everything whole; __constant__ Csr csr;")
-    subprocess.run([nvcc, "-Werror=all-warnings", "-ptx", "all.cu"], cwd=tmp_path, check=True)
+    (tmp_path / "all.cu").write_text(
+        SOURCE + "__device__ Everything whole; __constant__ Csr csr;"
+    )
+    subprocess.run(
+        [nvcc, "-Werror=all-warnings", "-ptx", "all.cu"], cwd=tmp_path, check=True
+    )
 
 
 def test_nvrtc_agrees_with_the_layouts():
@@ -69,9 +79,13 @@ def test_nvrtc_agrees_with_the_layouts():
     options = core.ProgramOptions(arch="sm_75")
     existing = "struct Csr { int n; const int *__restrict__ offsets; %s *values; };"
     core.Program(devsym.declare(Table, Node, Wide), "c++", options).compile("cubin")
-    core.Program(existing % "double" + devsym.assertions(Csr), "c++", options).compile("cubin")
+    core.Program(existing % "double" + devsym.assertions(Csr), "c++", options).compile(
+        "cubin"
+    )
     with pytest.raises(Exception, match="type of Csr.values"):
-        core.Program(existing % "long" + devsym.assertions(Csr), "c++", options).compile("cubin")
+        core.Program(
+            existing % "long" + devsym.assertions(Csr), "c++", options
+        ).compile("cubin")
 
 
 def test_cupy_agrees_with_the_layouts(cupy):
@@ -83,7 +97,10 @@ def test_cupy_agrees_with_the_layouts(cupy):
     ("members", "fault"),
     [
         ("int n; int *offsets; double *values;", None),
-        ("unsigned n; const int *const offsets; const double *__restrict__ values;", None),
+        (
+            "unsigned n; const int *const offsets; const double *__restrict__ values;",
+            None,
+        ),
         ("long n; int *offsets; double *values;", "Csr.n"),
         ("float n; int *offsets; double *values;", "Csr.n"),
         ("int n; double *values; int *offsets;", "Csr.offsets"),
@@ -94,8 +111,14 @@ def test_cupy_agrees_with_the_layouts(cupy):
     ],
 )
 def test_assertions_judge_an_existing_struct(members, fault):
-    complaint = complaint_about(f"typedef struct {{ {members} }} Csr;" + devsym.assertions(Csr))
-    assert f"{fault} is not that of its Python class" in complaint if fault else not complaint
+    complaint = complaint_about(
+        f"typedef struct {{ {members} }} Csr;" + devsym.assertions(Csr)
+    )
+    assert (
+        f"{fault} is not that of its Python class" in complaint
+        if fault
+        else not complaint
+    )
 
 
 def test_two_classes_of_one_name_are_refused():

@@ -9,10 +9,9 @@ import re
 import runpy
 from pathlib import Path
 
+import devsym
 import pytest
 from conftest import gpu_obstacle
-
-import devsym
 
 ROOT = Path(__file__).parents[2]
 FENCED = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -29,7 +28,9 @@ def test_examples(page, uses_gpu, request, capsys, monkeypatch, tmp_path):
     if uses_gpu:
         request.getfixturevalue("cupy")
     if gpu_obstacle():
-        monkeypatch.setattr(devsym, "to_device", functools.partial(devsym.to_device, backend="host"))
+        monkeypatch.setattr(
+            devsym, "to_device", functools.partial(devsym.to_device, backend="host")
+        )
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     for match in EXAMPLES[page]:
@@ -37,7 +38,9 @@ def test_examples(page, uses_gpu, request, capsys, monkeypatch, tmp_path):
         code = compile(padding + match[1], page, "exec")
         if uses_gpu or not re.search(r"\b(cupy|torch|module)\b", match[1]):
             exec(code, names)  # noqa: S102
-            assert capsys.readouterr().out.splitlines() == re.findall("# prints: (.*)", match[1])
+            assert capsys.readouterr().out.splitlines() == re.findall(
+                "# prints: (.*)", match[1]
+            )
 
 
 @pytest.mark.parametrize("name", ["ragged", "last_layer"])

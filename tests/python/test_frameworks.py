@@ -2,11 +2,10 @@
 
 import gc
 
+import devsym
 import numpy as np
 import pytest
 from support import SCALE_ROWS, Table, fails, floats, lists
-
-import devsym
 
 SOURCE = f"""{devsym.declare(Table)}
 __device__ Table table;
@@ -56,7 +55,9 @@ def test_plain_constants_pointers_and_scalars(module):
     samples = floats(1, 2)
     with (
         devsym.bind(module, "filter", floats(0, 0, 3)),
-        devsym.bind(module, "samples", samples, type=devsym.Pointer[np.float32]) as pointer,
+        devsym.bind(
+            module, "samples", samples, type=devsym.Pointer[np.float32]
+        ) as pointer,
         devsym.bind(module, "stats::calls", np.int32(4)) as calls,
     ):
         launch(module, "convolve")
@@ -206,6 +207,8 @@ def test_a_jax_array_is_read_in_place(cupy, monkeypatch):
     table = Table(0, [jax.device_put(floats(1, 7))])
     source = 'extern "C" __global__ void run(Table *p) { p->scale = p->rows[0][1]; }'
     with devsym.to_device(table) as copy:
-        cupy.RawKernel(devsym.declare(Table) + source, "run")((1,), (1,), (copy.pointer,))
+        cupy.RawKernel(devsym.declare(Table) + source, "run")(
+            (1,), (1,), (copy.pointer,)
+        )
         copy.download()
     assert table.scale == 7

@@ -9,11 +9,21 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import devsym
 import numpy as np
 import pytest
-from support import SCALE_ROWS, Csr, Node, Table, Tensor, csr, fails, floats, lists, swap
-
-import devsym
+from support import (
+    SCALE_ROWS,
+    Csr,
+    Node,
+    Table,
+    Tensor,
+    csr,
+    fails,
+    floats,
+    lists,
+    swap,
+)
 
 
 def test_every_use_after_close_is_refused(backend, tmp_path, live_symbols):
@@ -56,7 +66,9 @@ def test_a_copy_outlives_its_symbol(backend):
 def test_no_reference_is_leaked(host):
     row, node = floats(1), Node(1)
     table = Table(1, [row, floats(2)])
-    before = [sys.getrefcount(value) for value in (row, node, table, table.rows, row.dtype)]
+    before = [
+        sys.getrefcount(value) for value in (row, node, table, table.rows, row.dtype)
+    ]
     for _ in range(3):
         with host.upload(table) as copy, host.upload(Node(0, node)):
             host.run(copy, swap("p->rows[0]", "p->rows[1]"))
@@ -66,7 +78,9 @@ def test_no_reference_is_leaked(host):
         with pytest.raises(TypeError):
             host.upload(Table(1, [row, node]))
     del copy, _
-    assert [sys.getrefcount(value) for value in (row, node, table, table.rows, row.dtype)] == before
+    assert [
+        sys.getrefcount(value) for value in (row, node, table, table.rows, row.dtype)
+    ] == before
 
 
 def test_a_symbol_cannot_be_copied(host):
@@ -190,7 +204,10 @@ def test_a_snapshot_comes_back_in_place_or_as_a_copy(backend, tmp_path):
         backend.run(copy, SCALE_ROWS)
         copy.save(path)
     fitting, blank = Table(0, [floats(0, 0), floats(0)]), Table(0, [])
-    with backend.upload(fitting, name="table") as a, backend.upload(blank, name="table") as b:
+    with (
+        backend.upload(fitting, name="table") as a,
+        backend.upload(blank, name="table") as b,
+    ):
         a.restore(path)
         a.download()
         assert (fitting.scale, lists(fitting.rows)) == (2, [[2, 4], [6]])
@@ -200,7 +217,10 @@ def test_a_snapshot_comes_back_in_place_or_as_a_copy(backend, tmp_path):
         assert lists(b.download_copy().rows) == [[2, 4], [6]]
         with fails("IO"):
             a.restore(tmp_path / "missing")
-    with backend.upload(csr(), name="table") as other, fails("TYPE", "Table in the snapshot"):
+    with (
+        backend.upload(csr(), name="table") as other,
+        fails("TYPE", "Table in the snapshot"),
+    ):
         other.restore(path)
 
 
@@ -275,8 +295,16 @@ copy = devsym.to_device(Table(1, [floats(1)]), backend=backend)
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_a_process_ends_quietly_with(backend, ending):
     program = PRELUDE + textwrap.dedent(ENDINGS[ending])
-    command = [sys.executable, "-Wignore::DeprecationWarning", "-c", program, backend.name]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    command = [
+        sys.executable,
+        "-Wignore::DeprecationWarning",
+        "-c",
+        program,
+        backend.name,
+    ]
+    result = subprocess.run(
+        command, capture_output=True, text=True, timeout=120, check=False
+    )
     assert (result.returncode, result.stderr) == (0, "")
 
 
@@ -296,5 +324,9 @@ def test_without_a_gpu_it_imports_and_says_so():
 
 def test_the_version_is_that_of_the_header():
     header = Path(__file__).parents[2] / "include/devsym/devsym.h"
-    lines = [line for line in header.read_text().splitlines() if "#define DEVSYM_VERSION_" in line]
+    lines = [
+        line
+        for line in header.read_text().splitlines()
+        if "#define DEVSYM_VERSION_" in line
+    ]
     assert devsym.__version__ == ".".join(line.split()[-1] for line in lines)
