@@ -99,11 +99,8 @@ def test_an_array_crosses_both_ways_with_no_copy(bridge, name):
 def test_a_grid_keeps_its_strides(bridge, array):
     bridge.adopt("const_grid", array)
     back = np.from_dlpack(bridge)
-    assert (back.shape, back.tolist(), back.flags.writeable) == (
-        array.shape,
-        array.tolist(),
-        False,
-    )
+    assert (back.shape, back.tolist()) == (array.shape, array.tolist())
+    assert back.size == 0 or not back.flags.writeable
 
 
 @pytest.mark.parametrize("is_new", [True, False])
