@@ -27,7 +27,7 @@ lint-format:
 
 lint-python:
 	$(Q)$(if $(PYTHON_FILES),ruff check -q $(PYTHON_FILES) && ruff format -q --check $(PYTHON_FILES))
-	$(Q)$(foreach f,$(TYPED_PYTHON_FILES),mypy --strict --ignore-missing-imports --no-error-summary $f &&) true
+	$(Q)$(foreach f,$(TYPED_PYTHON_FILES),MYPYPATH=python mypy --strict --ignore-missing-imports --no-error-summary $f &&) true
 
 tidy/%: TIDY_LANGUAGE = $(if $(filter %.cc,$*),-std=c++11,-x c -std=c11)
 $(addprefix tidy/,$(filter tests/cxx/%.cc samples/raytrace/%,$(TIDIED))): TIDY_LANGUAGE = -x c++ -std=c++17
