@@ -1,5 +1,5 @@
-/* Moves 100,000 rows, of 64 floats on average, as a vector of vectors, as a described C struct over the same host
- * memory, and by hand with one thrust::device_vector a row. Usage: cxx [RESULTS_FILE]
+/* Moves 100,000 rows, of 64 floats on average, as a vector of vectors, as a described C struct over
+ * the same host memory, and by hand with one thrust::device_vector a row. Usage: cxx [RESULTS_FILE]
  *
  * `first` uploads into new device memory, `again` uploads new values, and `download` brings back
  * what a kernel made of them. Every value is checked. */
@@ -66,7 +66,7 @@ static mover by_devsym(const char *name, T &host, uint32_t flags, Launch launch)
                 registry->upload();
             },
             [=] { registry->upload(); },
-            [=] { launch(registry->template pointer<T>(name)); },
+            [=, &host] { launch(registry->pointer(name, host)); },
             [=] { registry->download(); },
             [=] { registry->release(name); }};
 }
@@ -95,7 +95,8 @@ static mover by_thrust(vectors &host) {
             [=] { DEVSYM_LAUNCH(double_rows, row_count, device->rows.data().get()); },
             [=, &host] {
                 for (size_t i = 0; i < row_count; i++) {
-                    thrust::copy(device->values[i].begin(), device->values[i].end(), host[i].begin());
+                    thrust::copy(device->values[i].begin(), device->values[i].end(),
+                                 host[i].begin());
                 }
             },
             [=] { device->values.clear(); }};
@@ -138,7 +139,8 @@ static void measure(const mover &one, vectors &host, FILE *results) {
     bench_record(results, again, "cxx.%s.again_ms", one.name);
     bench_record(results, download, "cxx.%s.download_ms", one.name);
     if (results) {
-        printf("%-10s first %9.2f ms, again %9.2f ms, download %9.2f ms\n", one.name, first, again, download);
+        printf("%-10s first %9.2f ms, again %9.2f ms, download %9.2f ms\n", one.name, first, again,
+               download);
     }
 }
 
@@ -152,9 +154,9 @@ static void run(FILE *results) {
     table described = {rows.data(), row_count};
     const auto on_vectors = [](vectors *all) { DEVSYM_LAUNCH(double_vectors, row_count, all); };
     const auto on_table = [](table *all) { DEVSYM_LAUNCH(double_table, row_count, all); };
-    const mover movers[] = {by_devsym("vectors", host, 0, on_vectors),
-                            by_devsym("described", described, 0, on_table),
-                            by_devsym("parallel", described, DEVSYM_FLAG_PARALLEL_DESCRIPTIONS, on_table)};
+    const mover movers[] = {
+        by_devsym("vectors", host, 0, on_vectors), by_devsym("described", described, 0, on_table),
+        by_devsym("parallel", described, DEVSYM_FLAG_PARALLEL_DESCRIPTIONS, on_table)};
     for (int warm_up = 0; warm_up < 3; warm_up++) {
         for (const mover &one : movers) {
             measure(one, host, nullptr);

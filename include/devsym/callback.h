@@ -36,8 +36,8 @@ typedef struct devsym__code_record {
     /* Gives the current context's address for the function, or an object of the class with its
      * virtual table pointers. Returns a cudaError_t. NULL unless nvcc compiled the record. */
     int (*learn)(uint64_t *words);
-    const devsym__site
-        *sites; /* a class's: for a pointer to its start, and for one to a later base */
+    /* A class's four: for a pointer to its start and to a later base, and the same to const. */
+    const devsym__site *sites;
     struct devsym__code_record *next; /* the library's */
 } devsym__code_record;
 

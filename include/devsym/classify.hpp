@@ -65,31 +65,39 @@ template <class T> constexpr bool is_span<T, std::void_t<decltype(layout<T>::has
 /* The complex numbers of the standard library, of libcu++ and of Thrust. */
 template <class T, class = void> constexpr bool is_complex = false;
 template <class T>
-constexpr bool is_complex<T, std::void_t<typename T::value_type, decltype(std::declval<const T &>().imag())>> =
-    std::is_floating_point_v<typename T::value_type> && sizeof(T) == 2 * sizeof(typename T::value_type);
+constexpr bool
+    is_complex<T, std::void_t<typename T::value_type, decltype(std::declval<const T &>().imag())>> =
+        std::is_floating_point_v<typename T::value_type> &&
+        sizeof(T) == 2 * sizeof(typename T::value_type);
 
 /* False for a virtual base, and for one that is private or ambiguous. */
 template <class Base, class T, class = void> constexpr bool is_simple_base = false;
 template <class Base, class T>
-constexpr bool is_simple_base<Base, T, std::void_t<decltype(static_cast<T *>(std::declval<Base *>()))>> = true;
+constexpr bool
+    is_simple_base<Base, T, std::void_t<decltype(static_cast<T *>(std::declval<Base *>()))>> = true;
 template <class Part, class T> constexpr bool is_virtual_base = false;
 template <class Base, class T>
-constexpr bool is_virtual_base<base_class<Base>, T> = std::is_convertible_v<T *, Base *> && !is_simple_base<Base, T>;
+constexpr bool is_virtual_base<base_class<Base>, T> =
+    std::is_convertible_v<T *, Base *> && !is_simple_base<Base, T>;
 
 template <class T, class... Part> auto shape_of_listed(list<Part...>) {
-    return std::conditional_t<(is_virtual_base<Part, T> || ...), shaped<form::virtual_base>, shaped<form::listed, Part...>>();
+    return std::conditional_t<(is_virtual_base<Part, T> || ...), shaped<form::virtual_base>,
+                              shaped<form::listed, Part...>>();
 }
 
 template <class T, form Form, class Element>
-using if_known = std::conditional_t<layout<T>::is_known, shaped<Form, Element>, shaped<form::other_layout>>;
+using if_known =
+    std::conditional_t<layout<T>::is_known, shaped<Form, Element>, shaped<form::other_layout>>;
 
 template <class T> auto shape_of_class() {
     using lister = std::remove_pointer_t<decltype(access::lister<T>(0))>;
     if constexpr (std::is_same_v<lister, T>) {
-        return shape_of_listed<T>(typename decltype(access::members_of(std::declval<T &>()))::types());
+        return shape_of_listed<T>(
+            typename decltype(access::members_of(std::declval<T &>()))::types());
     } else if constexpr (!std::is_void_v<lister>) {
         /* It inherits a list, which will do if it adds no room for a pointer. */
-        if constexpr (sizeof(T) == sizeof(lister) && alignof(T) <= word_bytes && is_simple_base<lister, T>) {
+        if constexpr (sizeof(T) == sizeof(lister) && alignof(T) <= word_bytes &&
+                      is_simple_base<lister, T>) {
             return shaped<form::listed, base_class<lister>>();
         } else {
             return shaped<form::unlisted>();
@@ -98,10 +106,12 @@ template <class T> auto shape_of_class() {
         return shaped < sizeof(T) == word_bytes ? form::listed : form::unlisted > ();
     } else if constexpr (is_span<T>) {
         return if_known<T, form::span, typename T::element_type>();
-    } else if constexpr (std::is_empty_v<T> || is_complex<T> || is_one_of<T, __half, __half2, __nv_bfloat16, __nv_bfloat162>) {
+    } else if constexpr (std::is_empty_v<T> || is_complex<T> ||
+                         is_one_of<T, __half, __half2, __nv_bfloat16, __nv_bfloat162>) {
         return shaped<form::bytes>();
     } else if constexpr (is_reflected<T>()) {
-        return decltype(shaped_by<form::aggregate>(typename decltype(detail::reflect(std::declval<T &>()))::types()))();
+        return decltype(shaped_by<form::aggregate>(
+            typename decltype(detail::reflect(std::declval<T &>()))::types()))();
     } else if constexpr (!std::is_trivially_copyable_v<T>) {
         return shaped < is_container<T> ? form::other_container : form::unlisted > ();
     } else {
@@ -113,7 +123,9 @@ template <class T> auto shape_of_other() {
     if constexpr (std::is_reference_v<T>) {
         return shaped<form::reference>();
     } else if constexpr (devsym__pointer<T>::value) {
-        return shaped < std::is_function_v<typename devsym__pointer<T>::target> ? form::function : form::raw_pointer > ();
+        return shaped < std::is_function_v<typename devsym__pointer<T>::target>
+                   ? form::function
+                   : form::raw_pointer > ();
     } else if constexpr (std::is_member_function_pointer_v<T>) {
         return shaped<form::hidden_pointer>();
     } else if constexpr (std::is_void_v<T> || std::is_array_v<T>) {
@@ -128,19 +140,26 @@ template <class T> auto shape_of_other() {
 /* A function, so that a class is taken apart only if it has no DEVSYM_TYPE. */
 template <class T> struct built_in : decltype(shape_of_other<T>()) {};
 template <class T, std::size_t Count> struct built_in<T[Count]> : shaped<form::array, T> {};
-template <class T, std::size_t Count> struct built_in<std::array<T, Count>> : shaped<form::array, T> {};
-template <class First, class Second> struct built_in<std::pair<First, Second>> : shaped<form::pair, First, Second> {};
-template <class T> struct built_in<std::optional<T>> : if_known<std::optional<T>, form::optional, T> {};
+template <class T, std::size_t Count>
+struct built_in<std::array<T, Count>> : shaped<form::array, T> {};
+template <class First, class Second>
+struct built_in<std::pair<First, Second>> : shaped<form::pair, First, Second> {};
+template <class T>
+struct built_in<std::optional<T>> : if_known<std::optional<T>, form::optional, T> {};
 template <class T, class Allocator>
-struct built_in<std::vector<T, Allocator>> : if_known<std::vector<T, Allocator>, form::vector, T> {};
+struct built_in<std::vector<T, Allocator>> : if_known<std::vector<T, Allocator>, form::vector, T> {
+};
 template <class Allocator> struct built_in<std::vector<bool, Allocator>> : shaped<form::bits> {};
 template <class T, class Traits, class Allocator>
 struct built_in<std::basic_string<T, Traits, Allocator>>
     : if_known<std::basic_string<T, Traits, Allocator>, form::string, T> {};
 template <class T, class Deleter>
-struct built_in<std::unique_ptr<T, Deleter>> : if_known<std::unique_ptr<T, Deleter>, form::unique, T> {};
-template <class T> struct built_in<std::shared_ptr<T>> : if_known<std::shared_ptr<T>, form::shared, T> {};
-template <class T, class Deleter> struct built_in<std::unique_ptr<T[], Deleter>> : shaped<form::no_length> {};
+struct built_in<std::unique_ptr<T, Deleter>>
+    : if_known<std::unique_ptr<T, Deleter>, form::unique, T> {};
+template <class T>
+struct built_in<std::shared_ptr<T>> : if_known<std::shared_ptr<T>, form::shared, T> {};
+template <class T, class Deleter>
+struct built_in<std::unique_ptr<T[], Deleter>> : shaped<form::no_length> {};
 template <class T> struct built_in<std::shared_ptr<T[]>> : shaped<form::no_length> {};
 template <class T> struct built_in<input<T>> : shaped<form::input, T> {};
 template <class T> struct built_in<output<T>> : shaped<form::output, T> {};
@@ -149,9 +168,11 @@ template <class T> struct built_in<base_class<T>> : shaped<form::base, T> {};
 template <class T> struct built_in<counted_pointer<T>> : shaped<form::counted, T> {};
 
 /* Its `value` is T's form, and its `parts` are the types that T holds or points to. */
-template <class T, bool = decltype(devsym__is_described<T>(0))::value> struct shape : built_in<T> {};
+template <class T, bool = decltype(devsym__is_described<T>(0))::value>
+struct shape : built_in<T> {};
 template <class T>
-struct shape<T, true> : shaped<std::is_polymorphic_v<T> ? form::described_virtual : form::described> {};
+struct shape<T, true>
+    : shaped<std::is_polymorphic_v<T> ? form::described_virtual : form::described> {};
 
 template <class T> constexpr form form_of = shape<std::remove_cv_t<T>>::value;
 template <class T> using parts_of = typename shape<std::remove_cv_t<T>>::parts;
@@ -160,7 +181,8 @@ template <class T> using parts_of = typename shape<std::remove_cv_t<T>>::parts;
 
 /* How much of its class a member takes. */
 template <class T> constexpr std::size_t room_for = sizeof(T);
-template <class T> constexpr std::size_t room_for<base_class<T>> = std::is_empty_v<T> ? 0 : sizeof(T);
+template <class T>
+constexpr std::size_t room_for<base_class<T>> = std::is_empty_v<T> ? 0 : sizeof(T);
 template <class T> constexpr std::size_t room_for<counted_pointer<T>> = word_bytes;
 
 template <class T> constexpr bool is_plain();
@@ -169,8 +191,8 @@ template <class T, class... Part> constexpr bool has_plain_parts(list<Part...>) 
     if constexpr (form_of<T> == form::listed) {
         /* Otherwise a description must run, to check that the list is complete. A listed reference
          * looks like a member, but keeps its class from being assigned as bytes. */
-        return std::is_trivially_copy_assignable_v<std::remove_cv_t<T> > && (is_plain<Part>() && ...) &&
-               sizeof(T) < (word_bytes + ... + room_for<Part>);
+        return std::is_trivially_copy_assignable_v<std::remove_cv_t<T>> &&
+               (is_plain<Part>() && ...) && sizeof(T) < (word_bytes + ... + room_for<Part>);
     } else {
         return (is_plain<Part>() && ...);
     }
@@ -190,16 +212,32 @@ template <class T> constexpr bool is_plain() {
 /* The compiler's note on this template names the two types. */
 template <class Type, class Owner> struct cannot_travel {
     static constexpr form why = form_of<Type>;
-    static_assert(why != form::raw_pointer, "devsym: a raw pointer has no length; use a span or a smart pointer, list it with devsym::counted, or make it devsym::host_only");
-    static_assert(why != form::reference, "devsym: a reference cannot travel; use a span or a smart pointer");
-    static_assert(why != form::bits, "devsym: std::vector<bool> packs its bits; use std::vector<char>");
-    static_assert(why != form::no_length, "devsym: this pointer or array has no length; use std::vector");
-    static_assert(why != form::other_container, "devsym: this container cannot travel; use std::vector, or make it devsym::host_only");
-    static_assert(why != form::other_layout, "devsym: this layout is unknown; use libstdc++ or libc++ with no debug mode, and an allocator or deleter with no state");
-    static_assert(why != form::unlisted, "devsym: this class is not trivially copyable; list its members and bases with DEVSYM_FIELDS, or make it devsym::host_only");
-    static_assert(why != form::hidden_pointer, "devsym: this type may hide a pointer; list its members with DEVSYM_FIELDS, or give it a DEVSYM_TYPE");
-    static_assert(why != form::virtual_base, "devsym: a virtual base cannot travel; inherit without `virtual`");
-    static_assert(why != form::described_virtual, "devsym: a class with virtual functions needs DEVSYM_FIELDS in place of DEVSYM_TYPE");
+    static_assert(why != form::raw_pointer,
+                  "devsym: a raw pointer has no length; use a span or a smart pointer, list it "
+                  "with devsym::counted, or make it devsym::host_only");
+    static_assert(why != form::reference,
+                  "devsym: a reference cannot travel; use a span or a smart pointer");
+    static_assert(why != form::bits,
+                  "devsym: std::vector<bool> packs its bits; use std::vector<char>");
+    static_assert(why != form::no_length,
+                  "devsym: this pointer or array has no length; use std::vector");
+    static_assert(
+        why != form::other_container,
+        "devsym: this container cannot travel; use std::vector, or make it devsym::host_only");
+    static_assert(why != form::other_layout,
+                  "devsym: this layout is unknown; use libstdc++ or libc++ with no debug mode, and "
+                  "an allocator or deleter with no state");
+    static_assert(why != form::unlisted,
+                  "devsym: this class is not trivially copyable; list its members and bases with "
+                  "DEVSYM_FIELDS, or make it devsym::host_only");
+    static_assert(why != form::hidden_pointer,
+                  "devsym: this type may hide a pointer; list its members with DEVSYM_FIELDS, or "
+                  "give it a DEVSYM_TYPE");
+    static_assert(why != form::virtual_base,
+                  "devsym: a virtual base cannot travel; inherit without `virtual`");
+    static_assert(
+        why != form::described_virtual,
+        "devsym: a class with virtual functions needs DEVSYM_FIELDS in place of DEVSYM_TYPE");
 };
 
 /* A search of all the types below one, which may refer to each other. `Seen` are those so far. */
@@ -212,9 +250,7 @@ template <class Type, class Owner> struct refused {
     using verdict = cannot_travel<Type, Owner>;
 };
 
-template <class State, class Owner, class Parts> struct search {
-    using type = State;
-};
+template <class State, class Owner, class Parts> struct search { using type = State; };
 template <bool IsTable, class... Seen, class Owner, class T, class... Rest>
 struct search<searching<IsTable, Seen...>, Owner, list<T, Rest...>> {
     static auto step() {
@@ -223,16 +259,19 @@ struct search<searching<IsTable, Seen...>, Owner, list<T, Rest...>> {
         } else if constexpr (form_of<T> >= form::raw_pointer) {
             return refused<T, Owner>();
         } else {
-            constexpr bool is_table = form_of<T> != form::described && form_of<T> != form::counted &&
-                                      form_of<T> != form::function && !std::is_polymorphic_v<T>;
-            return typename search<searching<IsTable && is_table, T, Seen...>, T, parts_of<T>>::type();
+            constexpr bool is_table = form_of<T> != form::described &&
+                                      form_of<T> != form::counted && form_of<T> != form::function &&
+                                      !std::is_polymorphic_v<T>;
+            return
+                typename search<searching<IsTable && is_table, T, Seen...>, T, parts_of<T>>::type();
         }
     }
     using type = typename search<decltype(step()), Owner, list<Rest...>>::type;
 };
 
 /* `is_table` says that no code of the user's runs at or below T. */
-template <class T> using survey = typename search<searching<true>, T, list<std::remove_cv_t<T>>>::type;
+template <class T>
+using survey = typename search<searching<true>, T, list<std::remove_cv_t<T>>>::type;
 
 template <class T> constexpr bool is_accepted = survey<T>::is_accepted;
 

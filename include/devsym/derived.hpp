@@ -8,7 +8,8 @@
 
 /* DEVSYM_DERIVED(base, derived), at file scope in the file of the kernels that call it: objects of
  * class `derived` may travel, by value and behind a smart pointer to any of its bases. */
-#define DEVSYM_DERIVED(base, ...) DEVSYM__DERIVED(DEVSYM__JOIN(devsym__derived_, __COUNTER__), base, __VA_ARGS__)
+#define DEVSYM_DERIVED(base, ...) \
+    DEVSYM__DERIVED(DEVSYM__JOIN(devsym__derived_, __COUNTER__), base, __VA_ARGS__)
 
 #define DEVSYM__DERIVED(id, base, ...) \
     DEVSYM__CODE_RECORD(id, (::devsym::detail::fill_record<base, __VA_ARGS__>(id)))
@@ -34,7 +35,8 @@ template <class T> constexpr bool is_copied_anywhere() {
     }
 }
 
-template <class T> constexpr bool is_made_by_copy = std::is_copy_constructible_v<T> && is_copied_anywhere<T>();
+template <class T>
+constexpr bool is_made_by_copy = std::is_copy_constructible_v<T> &&is_copied_anywhere<T>();
 
 /* A constructor would call the host-only ones of any containers. But a destructor too sets its
  * class's table pointers, before it does anything else. So the kernel begins to destroy a subclass
@@ -52,9 +54,7 @@ struct thread_ender {
 template <class T> struct barrier : T {
     ~barrier() {}
 };
-template <class T> struct subclass : barrier<T> {
-    thread_ender ender;
-};
+template <class T> struct subclass : barrier<T> { thread_ender ender; };
 
 #pragma nv_exec_check_disable
 template <class T> __host__ __device__ void destroy(T *object) {
@@ -63,9 +63,7 @@ template <class T> __host__ __device__ void destroy(T *object) {
 #pragma nv_diagnostic pop
 
 /* The object that gets the table pointers, and then zeros to copy it from. */
-template <class T> struct alignas(T) specimen {
-    unsigned char bytes[2][sizeof(T) + alignof(T)];
-};
+template <class T> struct alignas(T) specimen { unsigned char bytes[2][sizeof(T) + alignof(T)]; };
 template <class T> __device__ specimen<T> specimen_of;
 
 template <class T> __global__ void make_specimen(specimen<T> *memory) {
@@ -81,7 +79,8 @@ template <class T> __global__ void make_specimen(specimen<T> *memory) {
 
 template <class T> int learn(std::uint64_t *words) {
     void (*const kernel)(specimen<T> *) = make_specimen<T>;
-    return devsym__fetch_code(reinterpret_cast<const void *>(kernel), &specimen_of<T>, words, sizeof(T));
+    return devsym__fetch_code(reinterpret_cast<const void *>(kernel), &specimen_of<T>, words,
+                              sizeof(T));
 }
 
 } // namespace
@@ -89,7 +88,8 @@ template <class T> int learn(std::uint64_t *words) {
 
 template <class Base, class T> static void fill_record(devsym__code_record &record) {
     static_assert(std::is_base_of_v<Base, T> && std::is_polymorphic_v<T> && !std::is_abstract_v<T>,
-                  "devsym: DEVSYM_DERIVED takes a base with virtual functions, and then that class or one derived from it, which must not be abstract");
+                  "devsym: DEVSYM_DERIVED takes a base with virtual functions, and then that class "
+                  "or one derived from it, which must not be abstract");
     require_accepted<T>();
     if constexpr (is_accepted<T>) {
         record.key = &typeid(T);

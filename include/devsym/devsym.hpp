@@ -17,17 +17,17 @@
 
 /* A statement for a DEVSYM_TYPE: `member` is of any type that this header understands, or a marker.
  */
-#define DEVSYM_FIELD(member)                                                                 \
-    do {                                                                                     \
-        struct devsym__source {                                                              \
-            static constexpr const char *spelling() {                                        \
-                return #member;                                                              \
-            }                                                                                \
-        };                                                                                   \
-        if (::devsym::detail::describe_marked<::devsym::detail::name_from<devsym__source>>(  \
-                devsym__t, ::devsym::detail::mark(member))) {                                \
-            return;                                                                          \
-        }                                                                                    \
+#define DEVSYM_AUTO(member)                                                                 \
+    do {                                                                                    \
+        struct devsym__source {                                                             \
+            static constexpr const char *spelling() {                                       \
+                return #member;                                                             \
+            }                                                                               \
+        };                                                                                  \
+        if (::devsym::detail::describe_marked<::devsym::detail::name_from<devsym__source>>( \
+                devsym__t, ::devsym::detail::mark(member))) {                               \
+            return;                                                                         \
+        }                                                                                   \
     } while (0)
 
 namespace devsym {
@@ -35,7 +35,8 @@ namespace devsym {
 /* `what()` is devsym_error_message(), with the symbol, the field's path and the remedy. */
 class error : public std::runtime_error {
   public:
-    error(devsym_status status, const char *message) : std::runtime_error(message), status_(status) {}
+    error(devsym_status status, const char *message)
+        : std::runtime_error(message), status_(status) {}
     devsym_status status() const noexcept {
         return status_;
     }
@@ -59,7 +60,8 @@ template <class T> const devsym_type *type_of() {
     } else if constexpr (detail::survey<T>::is_table) {
         return &detail::descriptor_for<T, DEVSYM__TYPE_TABLE>;
     } else {
-        static_assert(!std::is_abstract_v<T>, "devsym: only a smart pointer can lead to an abstract class");
+        static_assert(!std::is_abstract_v<T>,
+                      "devsym: only a smart pointer can lead to an abstract class");
         return detail::type_of<T>();
     }
 }
@@ -92,7 +94,8 @@ template <class T> class on_device {
     explicit on_device(T &host) {
         DEVSYM__LINK_FILE;
         void *device = nullptr;
-        check(devsym__to_device(DEVSYM__FILE_BACKEND, devsym::type_of<T>(), detail::address_of(host), std::is_const_v<T>, &device));
+        check(devsym__to_device(DEVSYM__FILE_BACKEND, devsym::type_of<T>(),
+                                detail::address_of(host), std::is_const_v<T>, &device));
         device_ = static_cast<T *>(device);
     }
 
@@ -100,7 +103,9 @@ template <class T> class on_device {
     on_device(T &host, devsym_stream stream) {
         DEVSYM__LINK_FILE;
         void *device = nullptr;
-        check(devsym__to_device_async(DEVSYM__FILE_BACKEND, devsym::type_of<T>(), detail::address_of(host), std::is_const_v<T>, &device, stream));
+        check(devsym__to_device_async(DEVSYM__FILE_BACKEND, devsym::type_of<T>(),
+                                      detail::address_of(host), std::is_const_v<T>, &device,
+                                      stream));
         device_ = static_cast<T *>(device);
     }
 
@@ -108,7 +113,8 @@ template <class T> class on_device {
     on_device(T &&, devsym_stream) = delete;
 
     on_device(on_device &&other) noexcept
-        : device_(std::exchange(other.device_, nullptr)), download_stream_(other.download_stream_) {}
+        : device_(std::exchange(other.device_, nullptr)), download_stream_(other.download_stream_) {
+    }
 
     on_device &operator=(on_device &&other) noexcept {
         on_device taken(std::move(other));
@@ -182,11 +188,22 @@ class registry {
     /* Gives a global its host side, as DEVSYM_BIND does. It is a devsym::global<T> or a T. */
     template <class Variable, class T> void bind(const char *name, Variable &variable, T &host) {
         using type = std::remove_const_t<T>;
-        static_assert(detail::is_one_of<Variable, type, global<type>>,
-                      "devsym: the global must be of the host object's type, or a devsym::global of it");
+        static_assert(
+            detail::is_one_of<Variable, type, global<type>>,
+            "devsym: the global must be of the host object's type, or a devsym::global of it");
         DEVSYM__LINK_FILE;
-        const devsym__bind_line line = {sizeof line, devsym__this_file(), name, detail::address_of(variable), DEVSYM__FINDER,
-                                        sizeof(T), alignof(T), detail::address_of(host), std::is_const_v<T>, devsym::type_of<T>(), nullptr, nullptr};
+        const devsym__bind_line line = {sizeof line,
+                                        devsym__this_file(),
+                                        name,
+                                        detail::address_of(variable),
+                                        DEVSYM__FINDER,
+                                        sizeof(T),
+                                        alignof(T),
+                                        detail::address_of(host),
+                                        std::is_const_v<T>,
+                                        devsym::type_of<T>(),
+                                        nullptr,
+                                        nullptr};
         if (!name) {
             throw error(DEVSYM_ERROR_ARGUMENT, "bind: `name` is NULL");
         }
@@ -205,10 +222,10 @@ class registry {
         check(devsym_release(get(), name));
     }
 
-    /* The device address of an uploaded symbol's object, which must be a T. */
-    template <class T> T *pointer(const char *name) const {
+    /* The device address of an uploaded symbol's object, or of anything that it owns. */
+    template <class T> T *pointer(const char *name, T &host) const {
         void *device = nullptr;
-        check(devsym_device_pointer(get(), name, nullptr, &device));
+        check(devsym_device_pointer(get(), name, detail::address_of(host), &device));
         return static_cast<T *>(device);
     }
 

@@ -10,46 +10,44 @@
  *
  *     DEVSYM_FIELDS(devsym::base<shape>(this), radius, devsym::input(texture));
  */
-#define DEVSYM_FIELDS(...)                                          \
-    auto devsym__members() {                                        \
-        return ::devsym::detail::tie(__VA_ARGS__);                  \
-    }                                                               \
-    static constexpr const char *devsym__member_names() {           \
-        return #__VA_ARGS__;                                        \
-    }                                                               \
+#define DEVSYM_FIELDS(...)                                \
+    auto devsym__members() {                              \
+        return ::devsym::detail::tie(__VA_ARGS__);        \
+    }                                                     \
+    static constexpr const char *devsym__member_names() { \
+        return #__VA_ARGS__;                              \
+    }                                                     \
     friend struct ::devsym::detail::access
 
 namespace devsym {
 
 /* Each role is a wrapper for a member's type, as in `devsym::input<std::vector<float>> weights;`,
- * and a marker in DEVSYM_FIELDS or DEVSYM_FIELD, as in `devsym::input(weights)`. */
-#define DEVSYM__ROLE(role)                                   \
-    template <class T> struct role {                         \
-        T value;                                             \
-        DEVSYM__ANYWHERE T &operator*() {                    \
-            return value;                                    \
-        }                                                    \
-        DEVSYM__ANYWHERE const T &operator*() const {        \
-            return value;                                    \
-        }                                                    \
-        DEVSYM__ANYWHERE T *operator->() {                   \
-            return __builtin_addressof(value);               \
-        }                                                    \
-        DEVSYM__ANYWHERE const T *operator->() const {       \
-            return __builtin_addressof(value);               \
-        }                                                    \
-    };                                                       \
-    template <class T> struct role<T &> : detail::marker<role<T>> { \
+ * and a marker in DEVSYM_FIELDS or DEVSYM_AUTO, as in `devsym::input(weights)`. */
+#define DEVSYM__ROLE(role)                                                                     \
+    template <class T> struct role {                                                           \
+        T value;                                                                               \
+        DEVSYM__ANYWHERE T &operator*() {                                                      \
+            return value;                                                                      \
+        }                                                                                      \
+        DEVSYM__ANYWHERE const T &operator*() const {                                          \
+            return value;                                                                      \
+        }                                                                                      \
+        DEVSYM__ANYWHERE T *operator->() {                                                     \
+            return __builtin_addressof(value);                                                 \
+        }                                                                                      \
+        DEVSYM__ANYWHERE const T *operator->() const {                                         \
+            return __builtin_addressof(value);                                                 \
+        }                                                                                      \
+    };                                                                                         \
+    template <class T> struct role<T &> : detail::marker<role<T>> {                            \
         explicit role(T &member) : detail::marker<role<T>>{{detail::address_of(member), 0}} {} \
-    };                                                       \
-    template <class T> role(T &) -> role<T &>
+    };                                                                                         \
+    template <class T> role(T &)->role<T &>
 
 namespace detail {
 
 /* Stands for a member that is to be treated as a T. */
-template <class T> struct marker {
-    place where;
-};
+template <class T> struct marker { place where; };
 template <class Base> struct base_class {};
 template <class T> struct counted_pointer {};
 

@@ -73,7 +73,8 @@ constexpr text item_of(const char *at, std::size_t index) {
     int depth = 0;
     for (std::size_t item = 0; *at && item <= index; at++) {
         const bool opens = *at == '(' || (*at == '<' && depth == 0);
-        const bool closes = *at == ')' || (*at == '>' && at[-1] != '-' && depth == 1 && at[1] == '(');
+        const bool closes =
+            *at == ')' || (*at == '>' && at[-1] != '-' && depth == 1 && at[1] == '(');
         depth += opens - closes;
         if (*at == ',' && depth == 0) {
             item++;
@@ -115,8 +116,8 @@ struct any_union {
 #pragma GCC diagnostic ignored "-Wmissing-braces"
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
-/* Whether `Count` pairs of empty braces, and then the values, initialise a T. Values alone would count
- * each element of a C array as a member. */
+/* Whether `Count` pairs of empty braces, and then the values, initialise a T. Values alone would
+ * count each element of a C array as a member. */
 template <class T, class... Value, class = decltype(T{std::declval<Value>()...})>
 std::true_type initialises(number<0>, list<Value...>);
 template <class T> std::false_type initialises(...);
@@ -125,24 +126,31 @@ template <class T> members<> bind_members(T &, number<0>) {
     return {};
 }
 
-/* A bit-field has no address, and gives that of a copy. It travels as bytes, so that is not used. */
+/* A bit-field has no address, and gives that of a copy. It travels as bytes, so that is not used.
+ */
 template <class T> place place_of(const T &member) {
     return {detail::address_of(member), 0};
 }
 
 /* Those two functions for each other count. nvcc takes an empty pack after braces for one value, so
  * that case has its own overload. */
-#define DEVSYM__BRACES(i) {}
+#define DEVSYM__BRACES(i) \
+    {}
 #define DEVSYM__BINDING(i) m##i
 #define DEVSYM__TYPE_OF_BINDING(i) decltype(m##i)
 #define DEVSYM__PLACE_OF_BINDING(i) detail::place_of(m##i)
-#define DEVSYM__FOR_COUNT(n) \
-    template <class T> auto initialises(number<n>, list<>)->decltype(void(T{DEVSYM__UP_TO_##n(DEVSYM__BRACES)}), std::true_type()); \
-    template <class T, class... Value, class = std::enable_if_t<(sizeof...(Value) > 0)>> \
-    auto initialises(number<n>, list<Value...>)->decltype(void(T{DEVSYM__UP_TO_##n(DEVSYM__BRACES), std::declval<Value>()...}), std::true_type()); \
-    template <class T> auto bind_members(T &object, number<n>) { \
+#define DEVSYM__FOR_COUNT(n)                                                                 \
+    template <class T>                                                                       \
+    auto initialises(number<n>, list<>)                                                      \
+        ->decltype(void(T{DEVSYM__UP_TO_##n(DEVSYM__BRACES)}), std::true_type());            \
+    template <class T, class... Value, class = std::enable_if_t<(sizeof...(Value) > 0)>>     \
+    auto initialises(number<n>, list<Value...>)                                              \
+        ->decltype(void(T{DEVSYM__UP_TO_##n(DEVSYM__BRACES), std::declval<Value>()...}),     \
+                   std::true_type());                                                        \
+    template <class T> auto bind_members(T &object, number<n>) {                             \
         auto &[DEVSYM__UP_TO_##n(DEVSYM__BINDING)] = object; /* if not, use DEVSYM_FIELDS */ \
-        return members<DEVSYM__UP_TO_##n(DEVSYM__TYPE_OF_BINDING)>{{DEVSYM__UP_TO_##n(DEVSYM__PLACE_OF_BINDING)}}; \
+        return members<DEVSYM__UP_TO_##n(DEVSYM__TYPE_OF_BINDING)>{                          \
+            {DEVSYM__UP_TO_##n(DEVSYM__PLACE_OF_BINDING)}};                                  \
     }
 #include <devsym/repeat.hpp>
 #undef DEVSYM__FOR_COUNT
@@ -152,12 +160,16 @@ template <class T> place place_of(const T &member) {
 #undef DEVSYM__BRACES
 
 /* Whether values, a pair of empty braces and more values initialise a T. */
-template <class T, class... Before, class... After, class = std::enable_if_t<sizeof...(Before) != 0 && sizeof...(After) != 0>>
-auto initialises_around(list<Before...>, list<After...>) -> decltype(void(T{std::declval<Before>()..., {}, std::declval<After>()...}), std::true_type());
+template <class T, class... Before, class... After,
+          class = std::enable_if_t<sizeof...(Before) != 0 && sizeof...(After) != 0>>
+auto initialises_around(list<Before...>, list<After...>)
+    -> decltype(void(T{std::declval<Before>()..., {}, std::declval<After>()...}), std::true_type());
 template <class T, class... Before, class = std::enable_if_t<sizeof...(Before) != 0>>
-auto initialises_around(list<Before...>, list<>) -> decltype(void(T{std::declval<Before>()..., {}}), std::true_type());
+auto initialises_around(list<Before...>, list<>)
+    -> decltype(void(T{std::declval<Before>()..., {}}), std::true_type());
 template <class T, class... After>
-auto initialises_around(list<>, list<After...> after) -> decltype(initialises<T>(number<1>(), after));
+auto initialises_around(list<>, list<After...> after)
+    -> decltype(initialises<T>(number<1>(), after));
 template <class T> std::false_type initialises_around(...);
 
 template <class T, std::size_t Count, class... Value>
@@ -195,7 +207,8 @@ template <class T, std::size_t Before, std::size_t Left, std::size_t Width = 1>
 constexpr std::size_t width_at() {
     if constexpr (Width > Left) {
         return 1;
-    } else if constexpr (decltype(initialises_around<T>(values<Before>(), values<Left - Width>()))::value) {
+    } else if constexpr (decltype(initialises_around<T>(values<Before>(),
+                                                        values<Left - Width>()))::value) {
         return Width;
     } else {
         return width_at<T, Before, Left, Width + 1>();
@@ -233,7 +246,8 @@ template <class T, std::size_t... Count> constexpr bool has_union(std::index_seq
 }
 
 /* A member that takes any value at all, such as a std::optional, is no sign of a base. */
-template <class T> constexpr bool has_base = takes<T, 0, any_base<T>> && !takes<T, 0, any_base<void>>;
+template <class T>
+constexpr bool has_base = takes<T, 0, any_base<T>> && !takes<T, 0, any_base<void>>;
 
 /* Structured bindings cannot take a class with members in two classes, or an anonymous union. */
 template <class T> constexpr bool is_reflected() {
@@ -256,9 +270,7 @@ template <class T> auto reflect(T &object) {
 
 /* ---- Classes that cannot be taken apart ----------------------------------------------------- */
 
-template <std::size_t Count> struct raw_bytes {
-    unsigned char bytes[Count];
-};
+template <std::size_t Count> struct raw_bytes { unsigned char bytes[Count]; };
 
 /* Such a cast is a constant only if T has no pointer, reference or union at any depth. */
 #if __has_builtin(__builtin_bit_cast) || defined(__CUDACC__)
@@ -267,7 +279,8 @@ std::true_type casts_from_bytes(int);
 #endif
 template <class T> std::false_type casts_from_bytes(long);
 
-/* Whether a trivially copyable T is known to hold no address. One that is aligned to single bytes may be packed. */
+/* Whether a trivially copyable T is known to hold no address. One that is aligned to single bytes
+ * may be packed. */
 template <class T> constexpr bool has_no_pointer() {
     if constexpr (sizeof(T) < sizeof(void *) || (alignof(T) > 1 && alignof(T) < alignof(void *))) {
         return true;

@@ -55,7 +55,8 @@ template <class T> class elements {
 namespace detail {
 
 #if (defined(__GLIBCXX__) && _GLIBCXX_USE_CXX11_ABI && !defined(_GLIBCXX_DEBUG)) || \
-    (defined(_LIBCPP_VERSION) && !defined(_LIBCPP_ABI_ALTERNATE_STRING_LAYOUT) && !defined(_LIBCPP_DEBUG))
+    (defined(_LIBCPP_VERSION) && !defined(_LIBCPP_ABI_ALTERNATE_STRING_LAYOUT) &&   \
+     !defined(_LIBCPP_DEBUG))
 constexpr bool is_known_library = true;
 #else
 constexpr bool is_known_library = false;
@@ -120,7 +121,8 @@ struct layout<std::basic_string<T, Traits, Allocator>> {
         return !(*byte_at(string, 0) & 1);
     }
     static DEVSYM__ANYWHERE elements<T> read(const void *string) {
-        return is_short(string) ? elements<T>(reinterpret_cast<T *>(byte_at(string, sizeof(T))), *byte_at(string, 0) >> 1)
+        return is_short(string) ? elements<T>(reinterpret_cast<T *>(byte_at(string, sizeof(T))),
+                                              *byte_at(string, 0) >> 1)
                                 : elements<T>(pointer_at<T>(string, 2), word_at(string, 1));
     }
 #else
@@ -134,12 +136,14 @@ struct layout<std::basic_string<T, Traits, Allocator>> {
     }
 #endif
     static constexpr bool is_known =
-        is_known_library && sizeof(std::basic_string<T, Traits, Allocator>) == word_count * word_bytes;
+        is_known_library &&
+        sizeof(std::basic_string<T, Traits, Allocator>) == word_count * word_bytes;
 };
 
 /* std::span and cuda::std::span are known by their members, so that neither header is needed. */
 template <class T>
-using if_span = std::void_t<typename T::element_type, decltype(T::extent), decltype(std::declval<T>().size_bytes())>;
+using if_span = std::void_t<typename T::element_type, decltype(T::extent),
+                            decltype(std::declval<T>().size_bytes())>;
 
 /* The pointer and, unless the type fixes it, the size. */
 template <template <class, std::size_t> class Span, class T, std::size_t Count>
@@ -170,7 +174,8 @@ template <class T> struct layout<std::shared_ptr<T>> : pointer_layout<std::share
 template <class T> struct layout<std::optional<T>> {
     using element = T;
     static constexpr bool owns = true;
-    static constexpr bool is_known = is_known_library && sizeof(std::optional<T>) == sizeof(T) + alignof(T);
+    static constexpr bool is_known =
+        is_known_library && sizeof(std::optional<T>) == sizeof(T) + alignof(T);
     static DEVSYM__ANYWHERE elements<T> read(const void *optional) {
         return {static_cast<T *>(const_cast<void *>(optional)), *byte_at(optional, sizeof(T)) != 0};
     }

@@ -28,27 +28,34 @@ static node split(shape_list::iterator first, shape_list::iterator last) {
 
 node build_tree(int side) {
     const std::shared_ptr<const material> materials[] = {
-        std::make_shared<metal>(vec3{0.9f, 0.9f, 0.9f}), std::make_shared<metal>(vec3{0.9f, 0.7f, 0.3f}),
-        std::make_shared<paint>(vec3{0.8f, 0.1f, 0.1f}), std::make_shared<paint>(vec3{0.1f, 0.3f, 0.8f}),
-        std::make_shared<paint>(vec3{0.1f, 0.6f, 0.3f}), std::make_shared<paint>(vec3{0.9f, 0.5f, 0.1f})};
-    const auto floor = std::make_shared<tiles>(std::vector<vec3>{{0.8f, 0.8f, 0.8f}, {0.4f, 0.4f, 0.5f}});
+        std::make_shared<metal>(vec3{0.9f, 0.9f, 0.9f}),
+        std::make_shared<metal>(vec3{0.9f, 0.7f, 0.3f}),
+        std::make_shared<paint>(vec3{0.8f, 0.1f, 0.1f}),
+        std::make_shared<paint>(vec3{0.1f, 0.3f, 0.8f}),
+        std::make_shared<paint>(vec3{0.1f, 0.6f, 0.3f}),
+        std::make_shared<paint>(vec3{0.9f, 0.5f, 0.1f})};
+    const auto floor =
+        std::make_shared<tiles>(std::vector<vec3>{{0.8f, 0.8f, 0.8f}, {0.4f, 0.4f, 0.5f}});
 
     shape_list shapes;
     shapes.push_back(std::make_unique<block>(box{{-200, -1, -200}, {200, 0, 200}}, floor));
     for (int i = 0; i < 3; i++) {
-        shapes.push_back(std::make_unique<sphere>(vec3{4.5f * static_cast<float>(1 - i), 2.5f, 14}, 2, materials[(i + 2) % 3]));
+        shapes.push_back(std::make_unique<sphere>(vec3{4.5f * static_cast<float>(1 - i), 2.5f, 14},
+                                                  2, materials[(i + 2) % 3]));
     }
     std::minstd_rand random(1);
     for (int row = 0; row < side; row++) {
         for (int column = -side / 2; column < side - side / 2; column++) {
             const float size = 0.12f + 0.002f * static_cast<float>(random() % 100);
-            const vec3 center = {static_cast<float>(column) + size, size, static_cast<float>(row) + size};
+            const vec3 center = {static_cast<float>(column) + size, size,
+                                 static_cast<float>(row) + size};
             const auto &surface = materials[random() % std::size(materials)];
             if (random() % 3) {
                 shapes.push_back(std::make_unique<sphere>(center, size, surface));
             } else {
                 const vec3 half = size * vec3{0.8f, 1, 0.8f};
-                shapes.push_back(std::make_unique<block>(box{center - half, center + half}, surface));
+                shapes.push_back(
+                    std::make_unique<block>(box{center - half, center + half}, surface));
             }
         }
     }

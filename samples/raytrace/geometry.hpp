@@ -62,7 +62,8 @@ struct box {
 
     /* How far the ray goes before it is inside; 0 if it starts there. */
     HOST_DEVICE float entry(const ray &path) const {
-        const vec3 a = (low - path.origin) / path.direction, b = (high - path.origin) / path.direction;
+        const vec3 a = (low - path.origin) / path.direction,
+                   b = (high - path.origin) / path.direction;
         const vec3 in = least(a, b), out = greatest(a, b);
         const float last_in = larger(larger(in.x, in.y), larger(in.z, 0));
         return last_in <= smaller(smaller(out.x, out.y), out.z) ? last_in : nowhere;

@@ -23,8 +23,9 @@ static bool write_picture(const scene &world, const char *path) {
         return false;
     }
     const std::vector<pixel> &pixels = *world.picture;
-    const bool is_written = std::fprintf(file, "P6\n%d %d\n255\n", world.width, world.height) > 0 &&
-                            std::fwrite(pixels.data(), sizeof(pixel), pixels.size(), file) == pixels.size();
+    const bool is_written =
+        std::fprintf(file, "P6\n%d %d\n255\n", world.width, world.height) > 0 &&
+        std::fwrite(pixels.data(), sizeof(pixel), pixels.size(), file) == pixels.size();
     return std::fclose(file) == 0 && is_written;
 }
 
@@ -48,7 +49,8 @@ int main(int argc, char **argv) {
     }
     try {
         const int side = 64, width = 640, height = 360;
-        scene world = {build_tree(side), width, height, {std::vector<pixel>(size_t{width} * height)}};
+        scene world = {
+            build_tree(side), width, height, {std::vector<pixel>(size_t{width} * height)}};
 
         devsym::on_device copy(world);
         DEVSYM_LAUNCH(render, width * height, copy.get());

@@ -40,7 +40,8 @@ class tiles : public material {
     explicit tiles(std::vector<vec3> palette) : palette_(std::move(palette)) {}
     HOST_DEVICE vec3 color_at(vec3 point) const override {
         const auto colors = devsym::view(palette_);
-        return colors[static_cast<size_t>(fabsf(floorf(point.x) + floorf(point.z))) % colors.size()];
+        return colors[static_cast<size_t>(fabsf(floorf(point.x) + floorf(point.z))) %
+                      colors.size()];
     }
     HOST_DEVICE float gloss() const override {
         return 0.15f;
@@ -64,7 +65,8 @@ struct shape {
 
 class sphere : public shape {
   public:
-    sphere(vec3 center, float radius, std::shared_ptr<const material> shared) : shape(std::move(shared)), center_(center), radius_(radius) {}
+    sphere(vec3 center, float radius, std::shared_ptr<const material> shared)
+        : shape(std::move(shared)), center_(center), radius_(radius) {}
     HOST_DEVICE float distance(const ray &path) const override {
         const float along = dot(center_ - path.origin, path.direction);
         const vec3 aside = path.origin + along * path.direction - center_;
@@ -86,14 +88,17 @@ class sphere : public shape {
 
 class block : public shape {
   public:
-    block(box extent, std::shared_ptr<const material> shared) : shape(std::move(shared)), extent_(extent) {}
+    block(box extent, std::shared_ptr<const material> shared)
+        : shape(std::move(shared)), extent_(extent) {}
     HOST_DEVICE float distance(const ray &path) const override {
         return extent_.entry(path);
     }
     HOST_DEVICE vec3 normal_at(vec3 point) const override {
         const vec3 side = (2 * point - extent_.low - extent_.high) / (extent_.high - extent_.low);
         const float x = fabsf(side.x), y = fabsf(side.y), z = fabsf(side.z);
-        return unit(side * (y >= x && y >= z ? vec3{0, 1, 0} : x >= z ? vec3{1, 0, 0} : vec3{0, 0, 1}));
+        return unit(side * (y >= x && y >= z ? vec3{0, 1, 0}
+                            : x >= z         ? vec3{1, 0, 0}
+                                             : vec3{0, 0, 1}));
     }
     box bounds() const override {
         return extent_;

@@ -40,7 +40,8 @@ HOST_DEVICE inline vec3 light_along(const node &tree, ray path) {
         const vec3 point = path.origin + found.distance * path.direction;
         const vec3 normal = found.target->normal_at(point), above = point + 0.001f * normal;
         const material &surface = *devsym::view(found.target->surface);
-        const float sunlight = nearest_hit(tree, {above, sun}).target ? 0 : fmaxf(dot(normal, sun), 0);
+        const float sunlight =
+            nearest_hit(tree, {above, sun}).target ? 0 : fmaxf(dot(normal, sun), 0);
         filter = filter * surface.color_at(point);
         light = light + (1 - surface.gloss()) * (0.2f + 0.8f * sunlight) * filter;
         if (surface.gloss() == 0) {

@@ -44,6 +44,15 @@ for compiler in gcc clang; do
     done
 done
 
+# Templates warn only where they are used, so this takes a whole program. nvcc builds it as a sample.
+# CUDA programs often have a macro called N.
+for compiler in g++ clang++; do
+    for standard in c++17 c++20; do
+        ! command -v $compiler >/dev/null || check "the C++ layer, $compiler -std=$standard" \
+            compiles_for_host $compiler -x c++ -std=$standard -DN=100 samples/raytrace/main.cu
+    done
+done
+
 if [ -n "$NVCC" ]; then
     for flags in -std=c++11 "-std=c++14 -DDEVSYM_CHECKED" "-std=c++17 -rdc=true" \
         "-std=c++20 -DDEVSYM_CHECKED -rdc=true"; do

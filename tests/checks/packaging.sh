@@ -105,6 +105,7 @@ build_with_cmake() {
     cmake --build out
     gives_right_results out/host_devsym
     gives_right_results out/host_devsym_static
+    out/nested
     if [ -n "$compiler" ]; then runs_or_asks_for_a_gpu out/cuda_devsym; fi
 }
 

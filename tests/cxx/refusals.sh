@@ -11,7 +11,7 @@ pointer|int ?\*|a raw pointer has no length; use a span|int id; int *values;
 deep_pointer|char ?\*|a raw pointer has no length|std::vector<std::optional<char *>> names;
 reference|int ?&|a reference cannot travel; use a span|int &value;
 tree|std::map<|this container cannot travel; use std::vector|std::map<int, int> index;
-bits|std::vector<bool|packs its bits; use std::vector<char>|std::vector<bool> flags;
+bits|std::vector<[_nv]*bool|packs its bits; use std::vector<char>|std::vector<bool> flags;
 open_array|std::unique_ptr<float ?\[\]|has no length; use std::vector|std::unique_ptr<float[]> values;
 pooled|std::vector<int, ?std::pmr|allocator or deleter with no state|std::pmr::vector<int> values;
 weak|std::weak_ptr<int|not trivially copyable; list its members|std::weak_ptr<int> owner;

@@ -21,16 +21,18 @@ template <class T> static T *send(T &host, const char *name = "root") {
 }
 
 /* The statement must throw a devsym::error with this status and a message that contains `text`. */
-#define THROWS(statement, expected, text) \
-    do { \
-        bool has_thrown = false; \
-        try { \
-            statement; \
-        } catch (const devsym::error &error) { \
-            has_thrown = true; \
-            ck_assert_msg(error.status() == (expected) && strstr(error.what(), text), "%s threw %s \"%s\"", #statement, devsym_status_name(error.status()), error.what()); \
-        } \
-        ck_assert_msg(has_thrown, "%s did not throw", #statement); \
+#define THROWS(statement, expected, text)                                                       \
+    do {                                                                                        \
+        bool has_thrown = false;                                                                \
+        try {                                                                                   \
+            statement;                                                                          \
+        } catch (const devsym::error &error) {                                                  \
+            has_thrown = true;                                                                  \
+            ck_assert_msg(error.status() == (expected) && strstr(error.what(), text),           \
+                          "%s threw %s \"%s\"", #statement, devsym_status_name(error.status()), \
+                          error.what());                                                        \
+        }                                                                                       \
+        ck_assert_msg(has_thrown, "%s did not throw", #statement);                              \
     } while (0)
 
 #endif

@@ -28,7 +28,8 @@ struct labelled {
 
 template <class Key, class Value> class histogram : public labelled, private counter {
   public:
-    histogram(Value *weights, int count) : labelled{"bins"}, counter(count), weights_(weights), count_(count), limits_(count, 2) {}
+    histogram(Value *weights, int count)
+        : labelled{"bins"}, counter(count), weights_(weights), count_(count), limits_(count, 2) {}
     ANYWHERE void fill(size_t i) {
         add(i, weights_[i] * view(limits_)[i] + view(label)[0]);
         weights_[i] = 0;
@@ -40,8 +41,9 @@ template <class Key, class Value> class histogram : public labelled, private cou
     Value *weights_;
     int count_;
     std::vector<int> limits_;
-    DEVSYM_FIELDS(devsym::base<labelled>(this), devsym::base<counter>(this), devsym::host_only(notes),
-                  devsym::counted(weights_, count_), count_, devsym::input(limits_));
+    DEVSYM_FIELDS(devsym::base<labelled>(this), devsym::base<counter>(this),
+                  devsym::host_only(notes), devsym::counted(weights_, count_), count_,
+                  devsym::input(limits_));
 };
 using int_histogram = histogram<char, int>;
 
@@ -56,7 +58,8 @@ PATH_TEST(a_list_covers_private_members_bases_and_roles) {
     int_histogram *device = send(bins);
     DEVSYM_LAUNCH(fill_histogram, 3, device);
     OK(path_download());
-    REQUIRE(bins.at(2) == 6 + 'b' && weights[2] == 0 && bins.limits_[2] == 2 && bins.notes['a'] == 1);
+    REQUIRE(bins.at(2) == 6 + 'b' && weights[2] == 0 && bins.limits_[2] == 2 &&
+            bins.notes['a'] == 1);
     bins.limits_.clear();
     FAILS(path_download(), DEVSYM_ERROR_SHAPE, "limits_ changed");
 }
@@ -156,7 +159,8 @@ struct mosaic : labelled, square, priced {
         return view(extras)[1] + side + view(label)[0];
     }
     std::vector<int> extras;
-    DEVSYM_FIELDS(devsym::base<labelled>(this), devsym::base<square>(this), devsym::base<priced>(this), extras);
+    DEVSYM_FIELDS(devsym::base<labelled>(this), devsym::base<square>(this),
+                  devsym::base<priced>(this), extras);
 };
 
 struct stranger : square {
@@ -200,8 +204,11 @@ static drawing make_drawing(int repeats) {
         several->parts.push_back(std::make_unique<triangle>(4));
         const auto plain = std::make_shared<tile>(i % 50);
         const auto fancy = std::make_shared<mosaic>();
-        all.shapes.insert(all.shapes.end(), {std::make_shared<square>(i % 50), std::make_shared<triangle>(5), several, plain, fancy, nullptr});
-        all.goods.insert(all.goods.end(), {plain, fancy, std::make_shared<priced>(), std::make_shared<tile>(2)});
+        all.shapes.insert(all.shapes.end(),
+                          {std::make_shared<square>(i % 50), std::make_shared<triangle>(5), several,
+                           plain, fancy, nullptr});
+        all.goods.insert(all.goods.end(),
+                         {plain, fancy, std::make_shared<priced>(), std::make_shared<tile>(2)});
     }
     all.areas.resize(all.shapes.size());
     all.prices.resize(all.goods.size());
@@ -226,7 +233,8 @@ PATH_TEST(virtual_calls_work_on_both_sides_through_any_base) {
     measure_and_compare(all, device);
     REQUIRE(all.areas[1] == 18 && all.areas[2] == 12 && all.areas[4] == 16);
     REQUIRE(all.prices[0] == 7 && all.prices[1] == 204 + 'm' && all.prices[3] == 28);
-    REQUIRE(all.shapes[4]->name() == "only on the host" && dynamic_cast<const mosaic *>(all.goods[1].get()));
+    REQUIRE(all.shapes[4]->name() == "only on the host" &&
+            dynamic_cast<const mosaic *>(all.goods[1].get()));
 
     /* A changed count makes the download describe the device's objects anew. */
     SET_ON_DEVICE("root", all.spare.count, 2);
@@ -256,7 +264,8 @@ PATH_TEST(a_kernel_that_overwrites_a_table_pointer_is_refused) {
     drawing all = make_drawing(1);
     send(all);
     POKE(*static_cast<uint64_t *>(device_address("root", all.goods[0].get())), 8);
-    FAILS(path_download(), DEVSYM_ERROR_DEVICE_DATA, "(virtual table pointer) was changed by a kernel");
+    FAILS(path_download(), DEVSYM_ERROR_DEVICE_DATA,
+          "(virtual table pointer) was changed by a kernel");
     REQUIRE(all.goods[0]->price() == 0);
 }
 
@@ -277,7 +286,8 @@ PATH_TEST(virtual_objects_travel_by_value) {
 TEST(an_unregistered_or_sliced_class_is_refused_by_name) {
     drawing all = make_drawing(1);
     all.shapes[1] = std::make_shared<stranger>(1);
-    require_refusal(all, "[1] points to an object of class classes::stranger, which is not registered; add DEVSYM_DERIVED");
+    require_refusal(all, "[1] points to an object of class classes::stranger, which is not "
+                         "registered; add DEVSYM_DERIVED");
     stranger alone(1);
     require_refusal(alone, "classes::stranger has virtual functions, and is not registered");
     tile whole(1);

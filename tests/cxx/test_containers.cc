@@ -114,7 +114,10 @@ template <class T, int N> struct bins {
     std::vector<T> lists[N];
 };
 
-enum class color : char { red, blue };
+enum class color : char {
+    red,
+    blue
+};
 
 struct point {
     constexpr point(double first, double second) : x(first), y(second) {}
@@ -145,13 +148,27 @@ DEVSYM_KERNEL(visit_everything, size_t i, everything *all) {
     view(view(all->owned)->lists[0])[0] = !view(all->absent) + !view(all->none);
     *view(all->found) += 1;
     view(all->aligned)[1] = all->corner.y + view(all->outline)[0].x;
-    all->totals[1][1] = static_cast<int>(view(all->waves).size() + view(all->sorted.lists[0]).size());
+    all->totals[1][1] =
+        static_cast<int>(view(all->waves).size() + view(all->sorted.lists[0]).size());
 }
 
 PATH_TEST(every_kind_of_member_travels) {
-    everything all = {1, 5, color::red, {{{1, 2}, {3, 4}}, {{}, {10, 20}}}, {{{1}, {2}}}, {7, {0, 0, 0}},
-                      std::vector<int>{42}, std::nullopt, 8, std::make_unique<bins<short, 2>>(), nullptr,
-                      {0, 0}, {{1, 2}, {3, 4}}, {1, 2}, {{30, 0}}, {{0, 0}, {0, 0}}};
+    everything all = {1,
+                      5,
+                      color::red,
+                      {{{1, 2}, {3, 4}}, {{}, {10, 20}}},
+                      {{{1}, {2}}},
+                      {7, {0, 0, 0}},
+                      std::vector<int>{42},
+                      std::nullopt,
+                      8,
+                      std::make_unique<bins<short, 2>>(),
+                      nullptr,
+                      {0, 0},
+                      {{1, 2}, {3, 4}},
+                      {1, 2},
+                      {{30, 0}},
+                      {{0, 0}, {0, 0}}};
     all.owned->lists[0] = {0};
     everything *device = send(all);
     DEVSYM_LAUNCH(visit_everything, 1, device);
@@ -303,12 +320,14 @@ DEVSYM_KERNEL(run_job, size_t i, const job *given) {
 }
 
 PATH_TEST(const_reaches_through_containers_and_stops_at_a_pointer) {
-    const job given = {6, make_rows(2), "a name that is too long to lie in the string", std::make_shared<std::vector<int>>(1)};
+    const job given = {6, make_rows(2), "a name that is too long to lie in the string",
+                       std::make_shared<std::vector<int>>(1)};
     const job *device = send(given);
     DEVSYM_LAUNCH(run_job, 1, device);
     OK(path_download());
     REQUIRE(given.results->at(0) == 6);
-    REQUIRE(*static_cast<const volatile int *>(&given.steps) == 6 && has_sum(given.table, 0) && given.name[0] == 'a');
+    REQUIRE(*static_cast<const volatile int *>(&given.steps) == 6 && has_sum(given.table, 0) &&
+            given.name[0] == 'a');
 }
 
 #if defined(__CUDACC__) || __cplusplus >= 202002L
@@ -325,7 +344,8 @@ struct windows {
 };
 
 DEVSYM_KERNEL(fill_window, size_t i, windows *both) {
-    view(both->middle)[i] = view(both->outside)[i] + (view(both->middle).data() == &view(both->all)[1]);
+    view(both->middle)[i] =
+        view(both->outside)[i] + (view(both->middle).data() == &view(both->all)[1]);
 }
 
 PATH_TEST(spans_share_memory_with_what_they_view) {
@@ -371,8 +391,8 @@ struct bag {
     std::string label;
 };
 DEVSYM_TYPE(bag, b) {
-    DEVSYM_FIELD(devsym::counted(b->lists, b->count));
-    DEVSYM_FIELD(b->label);
+    DEVSYM_AUTO(devsym::counted(b->lists, b->count));
+    DEVSYM_AUTO(b->label);
 }
 
 struct mixture {
@@ -392,7 +412,8 @@ PATH_TEST(described_types_and_containers_mix) {
         SET_ON_DEVICE("root", all.many[0].count, count);
         SET_ON_DEVICE("root", lists[1][1], count);
         OK(path_download());
-        REQUIRE(all.many[0].count == count && lists[1][1] == count && has_sum(all.table, 3 - count));
+        REQUIRE(all.many[0].count == count && lists[1][1] == count &&
+                has_sum(all.table, 3 - count));
         REQUIRE(all.loose.label == "bag" && all.note == "note");
     }
     SET_ON_DEVICE("root", all.loose.count, 1);
@@ -414,7 +435,8 @@ TEST(ranges_and_swaps_leave_containers_whole) {
     REQUIRE(has_sum(first, 0) && has_sum(second, 4));
 
     second[4].pop_back();
-    FAILS(devsym_upload_range(registry, "second", second[4].data(), sizeof(int)), DEVSYM_ERROR_SHAPE, "[4] changed on the host");
+    FAILS(devsym_upload_range(registry, "second", second[4].data(), sizeof(int)),
+          DEVSYM_ERROR_SHAPE, "[4] changed on the host");
 }
 
 TEST(a_downloaded_copy_can_be_read_through_its_containers) {
@@ -425,7 +447,8 @@ TEST(a_downloaded_copy_can_be_read_through_its_containers) {
     OK(devsym_download_copy(registry, "root", &copy));
     const std::vector<std::string> words = static_cast<const word_list *>(copy)->words;
     devsym_free_copy(copy);
-    REQUIRE(words == std::vector<std::string>({"SHORT", std::string(50, 'X')}) && list.words[0] == "short");
+    REQUIRE(words == std::vector<std::string>({"SHORT", std::string(50, 'X')}) &&
+            list.words[0] == "short");
 }
 
 TEST(a_snapshot_of_a_container_is_refused) {
@@ -433,7 +456,8 @@ TEST(a_snapshot_of_a_container_is_refused) {
     send(table);
     void *bytes = nullptr;
     size_t size_bytes = 0;
-    FAILS(devsym_save_buffer(registry, nullptr, 0, &bytes, &size_bytes, nullptr), DEVSYM_ERROR_TYPE, "which a snapshot cannot hold");
+    FAILS(devsym_save_buffer(registry, nullptr, 0, &bytes, &size_bytes, nullptr), DEVSYM_ERROR_TYPE,
+          "which a snapshot cannot hold");
 }
 
 } // namespace containers

@@ -35,7 +35,8 @@ TEST(on_device_uploads_downloads_and_frees) {
         REQUIRE(host.values[1] == 7 && copy_count() == 1);
 
         host.values.resize(1000, 1);
-        THROWS(copy.download(), DEVSYM_ERROR_SHAPE, "(member 2 of handles::samples) changed on the host");
+        THROWS(copy.download(), DEVSYM_ERROR_SHAPE,
+               "(member 2 of handles::samples) changed on the host");
         copy.upload();
         DEVSYM_LAUNCH(shift, 1000, copy.get());
         copy.download();
@@ -46,8 +47,11 @@ TEST(on_device_uploads_downloads_and_frees) {
 
 TEST(on_device_moves_and_never_throws_from_its_destructor) {
     using handle = devsym::on_device<samples>;
-    static_assert(!std::is_copy_constructible_v<handle> && std::is_nothrow_move_constructible_v<handle> && std::is_nothrow_destructible_v<handle>);
-    static_assert(!std::is_constructible_v<devsym::on_device<const samples>, samples>, "a temporary would dangle");
+    static_assert(!std::is_copy_constructible_v<handle> &&
+                  std::is_nothrow_move_constructible_v<handle> &&
+                  std::is_nothrow_destructible_v<handle>);
+    static_assert(!std::is_constructible_v<devsym::on_device<const samples>, samples>,
+                  "a temporary would dangle");
     test_defer(close_default);
     samples first = {1, {0}}, second = {2, {0}};
     handle a(first), b(second);
@@ -102,7 +106,7 @@ TEST(a_registry_holds_globals_and_objects) {
     own.add("added", added);
     own.upload();
     DEVSYM_LAUNCH(shift_global, 2);
-    DEVSYM_LAUNCH(shift, 1, own.pointer<samples>("added"));
+    DEVSYM_LAUNCH(shift, 1, own.pointer("added", added));
     own.download("samples");
     REQUIRE(bound.values[1] == 22 && added.values[0] == 4);
 
@@ -151,7 +155,8 @@ PATH_TEST(an_exception_in_a_description_is_an_error_and_frees_the_lock) {
     OK(path_upload());
 
     one.count = 14;
-    FAILS(path_upload(), DEVSYM_ERROR_DESCRIPTION, "the description of fragile threw: an exception");
+    FAILS(path_upload(), DEVSYM_ERROR_DESCRIPTION,
+          "the description of fragile threw: an exception");
     FAILS(path_download(), DEVSYM_ERROR_DESCRIPTION, "threw");
     one.count = 20;
     SET_ON_DEVICE("shelf", one.count, 13);

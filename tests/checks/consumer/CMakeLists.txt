@@ -1,6 +1,6 @@
 # A user's project. packaging.sh copies it out of the checkout, with samples/roundtrip.
 cmake_minimum_required(VERSION 3.18)
-project(consumer C)
+project(consumer C CXX)
 
 if(CMAKE_CUDA_COMPILER)
     set(CMAKE_CUDA_ARCHITECTURES 75)
@@ -22,6 +22,11 @@ foreach(library devsym devsym_static)
     target_compile_definitions(host_${library} PRIVATE DEVSYM_HOST)
     target_link_libraries(host_${library} PRIVATE devsym::${library})
 endforeach()
+
+add_executable(nested nested.cc)
+target_compile_features(nested PRIVATE cxx_std_17)
+target_compile_definitions(nested PRIVATE DEVSYM_HOST)
+target_link_libraries(nested PRIVATE devsym::devsym)
 
 if(TARGET devsym::mpi)
     find_package(MPI REQUIRED)
