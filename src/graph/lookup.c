@@ -62,6 +62,13 @@ devsym_status devsym__build_lookup(devsym__graph *graph, devsym__workers *worker
     return status;
 }
 
+static bool is_preferred(const devsym__graph *graph, uint32_t block, uint32_t other,
+                         uint64_t address) {
+    const devsym__range byte = {address, 1};
+    const bool is_written = devsym__is_range_written(graph, block, byte);
+    return is_written == devsym__is_range_written(graph, other, byte) ? block < other : is_written;
+}
+
 uint32_t devsym__block_holding(const devsym__graph *graph, devsym__range range) {
     uint32_t just_before = DEVSYM__NO_BLOCK, inside = DEVSYM__NO_BLOCK;
     devsym__block_id found;
@@ -69,8 +76,9 @@ uint32_t devsym__block_holding(const devsym__graph *graph, devsym__range range) 
          devsym__locate_next(&graph->lookup->blocks, range, &cursor, &found);) {
         const devsym__block *block = &graph->blocks.items[found.block];
         uint32_t *best = range.start - block->host < block->size_bytes ? &inside : &just_before;
-        if (!devsym__is_other_root(graph, found.block)) {
-            *best = (uint32_t)devsym__min(*best, found.block);
+        if (!devsym__is_other_root(graph, found.block) &&
+            (*best == DEVSYM__NO_BLOCK || is_preferred(graph, found.block, *best, range.start))) {
+            *best = found.block;
         }
     }
     return inside != DEVSYM__NO_BLOCK ? inside : just_before;
@@ -118,16 +126,40 @@ static bool meets_struct(const devsym__graph *graph, devsym__range range) {
            graph->blocks.items[0].host < devsym__end_of(range);
 }
 
-bool devsym__is_range_written(const devsym__graph *graph, devsym__range range) {
+static devsym_status add_copy(devsym__block_numbers *copies, uint32_t block) {
+    for (size_t i = 0; i < copies->count; i++) {
+        if (copies->items[i] == block) {
+            return DEVSYM_OK;
+        }
+    }
+    return DEVSYM__PUSH(copies, block);
+}
+
+devsym_status devsym__list_copies(const devsym__graph *graph, devsym__range range,
+                                  devsym__block_numbers *copies) {
+    DEVSYM__TRY(meets_struct(graph, range) ? add_copy(copies, 0) : DEVSYM_OK);
+    uint32_t edge;
+    for (size_t cursor = SIZE_MAX; next_edge_over(graph, range, &cursor, &edge);) {
+        const devsym__field field = devsym__field_at(graph, edge);
+        if ((graph->blocks.items[field.target].flags & DEVSYM__BLOCK_SENT) &&
+            !devsym__is_other_root(graph, field.target)) {
+            DEVSYM__TRY(add_copy(copies, field.target));
+        }
+    }
+    return DEVSYM_OK;
+}
+
+bool devsym__is_range_written(const devsym__graph *graph, uint32_t block, devsym__range range) {
     /* Each round moves the end down over the written array that reaches furthest back from it. */
     for (uint64_t end = devsym__end_of(range); end > range.start;) {
         const devsym__range last_byte = {end - 1, 1};
-        uint64_t start = meets_struct(graph, last_byte) ? graph->blocks.items[0].host : end;
+        uint64_t start =
+            block == 0 && meets_struct(graph, last_byte) ? graph->blocks.items[0].host : end;
         uint32_t edge;
         for (size_t cursor = SIZE_MAX;
              start > range.start && next_edge_over(graph, last_byte, &cursor, &edge);) {
             const devsym__field field = devsym__field_at(graph, edge);
-            if (field.statement->target_flags & DEVSYM__BLOCK_WRITTEN) {
+            if (field.target == block && (field.statement->target_flags & DEVSYM__BLOCK_WRITTEN)) {
                 start = devsym__min(start, range_of(graph, &field).start);
             }
         }

@@ -10,14 +10,22 @@ devsym_status devsym__build_lookup(devsym__graph *graph, devsym__workers *worker
 void devsym__forget_lookup(devsym__graph *graph);
 
 /* The block that holds the range, or DEVSYM__NO_BLOCK. An empty range may lie just past it. Another
- * symbol's struct is not found. */
+ * symbol's struct is not found. Among unshared copies, it is the one that downloads write. */
 uint32_t devsym__block_holding(const devsym__graph *graph, devsym__range range);
 
 /* The first live edge that this statement made for the field at `address`, or DEVSYM__NO_EDGE. */
 uint32_t devsym__find_edge(const devsym__graph *graph, const devsym__site *site, uint64_t address);
 
-/* Whether statements that may be written back cover all of a range, up to their capacities. */
-bool devsym__is_range_written(const devsym__graph *graph, devsym__range range);
+/* Whether statements that may be written back cover all of a range of `block`, up to their
+ * capacities. */
+bool devsym__is_range_written(const devsym__graph *graph, uint32_t block, devsym__range range);
+
+typedef DEVSYM__VECTOR(uint32_t) devsym__block_numbers;
+
+/* Lists the blocks that an upload would send some of the range to. Only unshared copies make that
+ * more than one. */
+devsym_status devsym__list_copies(const devsym__graph *graph, devsym__range range,
+                                  devsym__block_numbers *copies);
 
 /* Adds the host ranges of the pointers and host-only fields that overlap a range of `block` and, if
  * asked, those of members that are inputs. */

@@ -20,7 +20,9 @@ typedef struct {
     devsym__way way;
     devsym__range host;
     uint32_t block;
+    devsym__block_numbers copies;
     devsym__ranges holes, parts;
+    uint64_t image_bytes;
     devsym__segments segments;
     devsym__copy_list list;
     devsym__graph *old_graph; /* to be put back if the call is refused; owned */
@@ -74,24 +76,28 @@ static devsym_status follow_counts(range_transfer *self) {
     return DEVSYM_OK;
 }
 
-static devsym_status make_list(range_transfer *self) {
+/* Appends a block's part of the range to the image, and leaves that part's pieces in `parts`. */
+static devsym_status add_block(range_transfer *self, uint32_t block, devsym__range range) {
     const devsym__mapping *mapping = &self->symbol->mapping;
-    const devsym__payload *record = devsym__record_of(mapping, self->block);
-    const uint64_t host = devsym__block_at(mapping->graph, self->block)->host;
-    const uint64_t offset = self->host.start - host, device = mapping->places[self->block].device;
-    DEVSYM__TRY(devsym__list_holes(mapping->graph, self->block, self->host,
-                                   self->way == DEVSYM__DOWN, &self->holes));
+    const devsym__payload *record = devsym__record_of(mapping, block);
+    const uint64_t host = devsym__block_at(mapping->graph, block)->host;
+    const uint64_t offset = range.start - host, device = mapping->places[block].device;
+    self->holes.count = self->parts.count = 0;
+    DEVSYM__TRY(
+        devsym__list_holes(mapping->graph, block, range, self->way == DEVSYM__DOWN, &self->holes));
     for (size_t i = record ? DEVSYM__FLOOR(&record->opaque, offset) : 0;
          record && i < record->opaque.count &&
-         record->opaque.items[i].offset < offset + self->host.size_bytes;
+         record->opaque.items[i].offset < offset + range.size_bytes;
          i++) {
         const devsym__opaque_field field = record->opaque.items[i];
         DEVSYM__TRY(devsym__add_range(&self->holes, host + field.offset, field.size_bytes));
     }
     DEVSYM__TRY(devsym__join_ranges(&self->holes, 0));
-    const devsym__ranges whole = devsym__one_range(&self->host);
+    const devsym__ranges whole = devsym__one_range(&range);
     DEVSYM__TRY(devsym__difference(&whole, &self->holes, &self->parts));
-    const uint64_t origin = self->host.start - (device + offset) % PHASE_BYTES;
+    const uint64_t start = devsym__align_like(self->image_bytes, device + offset, PHASE_BYTES);
+    const uint64_t origin = range.start - start;
+    self->image_bytes = start + range.size_bytes;
     for (size_t i = 0; i < self->parts.count; i++) {
         const devsym__range part = self->parts.items[i];
         DEVSYM__TRY(
@@ -101,6 +107,23 @@ static devsym_status make_list(range_transfer *self) {
             &self->segments,
             devsym__segment_of(record, part.start - origin,
                                (devsym__range){device + (part.start - host), part.size_bytes})));
+    }
+    return DEVSYM_OK;
+}
+
+/* An upload goes to every unshared copy of the range, as a whole one would. */
+static devsym_status make_list(range_transfer *self) {
+    const devsym__graph *graph = self->symbol->mapping.graph;
+    if (self->way == DEVSYM__UP && (graph->block_flags & DEVSYM__BLOCK_UNSHARED) &&
+        self->host.size_bytes > 0) {
+        DEVSYM__TRY(devsym__list_copies(graph, self->host, &self->copies));
+    }
+    DEVSYM__TRY(self->copies.count == 0 ? add_block(self, self->block, self->host) : DEVSYM_OK);
+    for (size_t i = 0; i < self->copies.count; i++) {
+        const devsym__block *copy = devsym__block_at(graph, self->copies.items[i]);
+        const uint64_t start = devsym__max(copy->host, self->host.start);
+        const uint64_t end = devsym__min(copy->host + copy->size_bytes, devsym__end_of(self->host));
+        DEVSYM__TRY(add_block(self, self->copies.items[i], (devsym__range){start, end - start}));
     }
     return devsym__copy_list_seal(&self->list);
 }
@@ -170,8 +193,11 @@ static devsym_status prepare_host(range_transfer *self) {
 static devsym_status fetch(range_transfer *self, devsym__symbols symbols) {
     devsym__transport *transport = &self->engine->transport;
     const uint64_t end = self->host.size_bytes + PHASE_BYTES;
-    if (self->host.size_bytes < DEVSYM__MIN_DIRECT_BYTES && end <= transport->staging.size_bytes) {
+    const bool is_short = self->host.size_bytes < DEVSYM__MIN_DIRECT_BYTES;
+    if (is_short) {
         devsym__expect_transfer(transport, DEVSYM__DOWN, self->segments.count, end, end);
+    }
+    if (is_short && end <= transport->staging.size_bytes) {
         const devsym__batch batch = devsym__staged_batch(
             transport, &self->segments, 0, end, (uint64_t)transport->staging.bytes, DEVSYM__DOWN);
         devsym_status status = devsym__issue(transport, &batch, NULL);
@@ -219,7 +245,7 @@ static devsym_status download_range(range_transfer *self, devsym__symbols symbol
                                             : devsym__require_host_shape(self->engine, symbol, 0));
     }
     DEVSYM__TRY(find_block(self));
-    if (!devsym__is_range_written(symbol->mapping.graph, self->host) ||
+    if (!devsym__is_range_written(symbol->mapping.graph, self->block, self->host) ||
         (symbol->is_input && self->block == 0)) {
         return refuse_unwritten(self);
     }
@@ -253,6 +279,7 @@ devsym_status devsym__move_range(devsym__engine *engine, devsym__way way, devsym
     }
     devsym__graph_destroy(self.old_graph);
     devsym__discard(self.before);
+    free(self.copies.items);
     free(self.holes.items);
     free(self.parts.items);
     free(self.segments.items);

@@ -27,6 +27,12 @@ static inline walk start_walk(const devsym__run *run, const devsym__task *task) 
     return self;
 }
 
+/* Whether there is a current block, and it starts before the task ends. Gives its offset. */
+static inline bool reaches_task(const walk *self, const devsym__task *task, uint64_t *offset) {
+    *offset = self->block < self->end ? self->places[self->block].device + self->shift : UINT64_MAX;
+    return *offset < task->end;
+}
+
 /* Gives the next field of the current block that starts before `limit`, an offset in the block. */
 static inline __attribute__((always_inline)) bool next_field(walk *self, uint64_t limit,
                                                              devsym__field *field) {
@@ -42,12 +48,8 @@ static inline __attribute__((always_inline)) bool next_field(walk *self, uint64_
 static void send_run(const devsym__run *run, const devsym__task *task) {
     walk self = start_walk(run, task);
     const devsym__block *blocks = devsym__block_at(self.graph, 0);
-    for (; self.block < self.end; self.block++) {
+    for (uint64_t offset; reaches_task(&self, task, &offset); self.block++) {
         const devsym__block block = blocks[self.block];
-        const uint64_t offset = self.places[self.block].device + self.shift;
-        if (offset >= task->end) {
-            break;
-        }
         if (self.block + BLOCKS_AHEAD < self.end) {
             const devsym__block later = blocks[self.block + BLOCKS_AHEAD];
             devsym__prefetch_range(later.host, later.size_bytes);
@@ -81,12 +83,8 @@ static void send_run(const devsym__run *run, const devsym__task *task) {
 static void write_run(const devsym__run *run, const devsym__task *task) {
     walk self = start_walk(run, task);
     const devsym__block *blocks = devsym__block_at(self.graph, 0);
-    for (; self.block < self.end; self.block++) {
+    for (uint64_t offset; reaches_task(&self, task, &offset); self.block++) {
         const devsym__block block = blocks[self.block];
-        const uint64_t offset = self.places[self.block].device + self.shift;
-        if (offset >= task->end) {
-            break;
-        }
         if (self.block + BLOCKS_AHEAD < self.end) {
             const devsym__block later = blocks[self.block + BLOCKS_AHEAD];
             devsym__prefetch_range(later.host, later.size_bytes);

@@ -125,7 +125,6 @@ devsym_status devsym__pending_prepare(devsym__transport *transport, devsym__pend
 devsym_status devsym__order_after_ticket(devsym__transport *transport, uint64_t ticket,
                                          devsym_stream stream) {
     const devsym__pending *earlier = find_ticket(transport, ticket);
-    transport->call.calls_at_batch = 0;
     return earlier ? transport->device->backend->order_after_event(stream, earlier->done)
                    : DEVSYM_OK;
 }

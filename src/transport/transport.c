@@ -85,15 +85,17 @@ void devsym__transport_stop(devsym__transport *transport) {
 
 devsym_status devsym__transport_wait(devsym__transport *transport, devsym_stream stream) {
     transport->staging.table_used = 0;
-    if (!stream) {
-        /* A batch follows all that the default stream had before it. */
-        const bool is_batch_last = transport->call.calls_at_batch > 0 &&
-                                   transport->call.calls_at_batch == transport->device->calls;
-        stream = is_batch_last ? transport->device->backend->batch_stream : NULL;
-        transport->call.calls_at_batch = 0;
-        transport->call.has_waited = true;
+    const devsym__backend *backend = transport->device->backend;
+    const uint64_t calls_at_batch = transport->call.calls_at_batch;
+    transport->call.calls_at_batch = 0;
+    transport->call.has_waited |= !stream;
+    if (calls_at_batch > 0) {
+        DEVSYM__TRY(backend->wait_for_stream(backend->batch_stream));
     }
-    return transport->device->backend->wait_for_stream(stream);
+    /* A batch follows all that the default stream had before it. */
+    return !stream && calls_at_batch > 0 && calls_at_batch == transport->device->calls
+               ? DEVSYM_OK
+               : backend->wait_for_stream(stream);
 }
 
 devsym_status devsym__side_stream(devsym__transport *transport, devsym_stream *stream) {

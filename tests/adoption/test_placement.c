@@ -155,3 +155,38 @@ TEST(two_copies_that_would_both_come_back_are_refused_by_name) {
     FAILS(go_up_and_back(), DEVSYM_ERROR_DESCRIPTION, "after");
     REQUIRE(strstr(devsym_error_message(), "data") && strstr(devsym_error_message(), "other"));
 }
+
+/* Their host address is one, so only the edges tell the two copies apart. */
+PATH_TEST(unshared_copies_that_a_kernel_swapped_come_back_or_are_refused) {
+    int *values = new_sequence(SMALL_SIZE, 0);
+    placement_buffers buffers = {values, values, SMALL_SIZE, 0};
+    REGISTER_OBJECT("buffers", placement_buffers, &buffers);
+    OK(path_upload());
+    placement_buffers *device = DEVICE_STRUCT(placement_buffers, "buffers");
+    for (int round = 1; round <= 3; round++) {
+        SWAP_ON_DEVICE(device->before, device->after);
+        fill_on_device(PEEK(device->before), SMALL_SIZE, -1);
+        fill_on_device(PEEK(device->after), SMALL_SIZE, round);
+        const char *old = REMEMBER(values, SMALL_SIZE);
+        const devsym_status status = path_download();
+        REQUIRE(status == DEVSYM_OK ? is_filled(values, SMALL_SIZE, round)
+                                    : IS_AS_REMEMBERED(values, SMALL_SIZE, old));
+        fill_on_device(PEEK(device->after), SMALL_SIZE, 10 + round);
+        REQUIRE(devsym_download_range(registry, "buffers", values, sizeof *values) != DEVSYM_OK ||
+                status != DEVSYM_OK || values[0] == 10 + round);
+    }
+}
+
+TEST(a_range_of_unshared_copies_comes_from_the_one_that_is_written_back) {
+    int *values = new_sequence(SMALL_SIZE, 0);
+    placement_buffers buffers = {values, values, SMALL_SIZE, 0};
+    REGISTER_OBJECT("buffers", placement_buffers, &buffers);
+    OK(devsym_upload_all(registry));
+    placement_buffers *device = DEVICE_STRUCT(placement_buffers, "buffers");
+    fill_on_device(PEEK(device->after), SMALL_SIZE, 5);
+    OK(devsym_download_range(registry, "buffers", values + 1, sizeof *values));
+    REQUIRE(values[0] == 0 && values[1] == 5 && values[2] == 2);
+    values[1] = 9;
+    OK(devsym_upload_range(registry, "buffers", values + 1, sizeof *values));
+    REQUIRE(PEEK(PEEK(device->before)[1]) == 9 && PEEK(PEEK(device->after)[1]) == 9);
+}
