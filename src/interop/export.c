@@ -50,7 +50,7 @@ static devsym_status find_when_ready(devsym_registry *registry, const char *name
 /* From the device, because a kernel may have changed the struct and the host's may be gone. */
 static devsym_status read_elements(devsym__engine *engine, const devsym__symbol *symbol,
                                    devsym_stream stream, devsym__elements *elements) {
-    const devsym__array_type *type = NULL;
+    const devsym__tensor_type *type = NULL;
     DEVSYM__TRY(devsym__require_array_type(symbol->type, &type));
     devsym__array_struct value;
     devsym__range whole = {0, symbol->type->size_bytes};
