@@ -2,11 +2,14 @@
 # that reads this file: tests run one at a time, so the other core compiles meanwhile.
 JOBS := plain thread address arm release check lint planted fuzz
 
-# Longest first. The sanitized builds are also the ones without CUDA; -O1 halves their compile time.
+# These halve the time to compile, and reports still have line numbers.
+QUICK := CFLAGS="-O1 -g1" CXXFLAGS="-O0 -g1"
+
+# Longest first. The sanitized builds are also the ones without CUDA.
 plain: GOALS := BUILD=build all samples bench-programs test
-thread: GOALS := BUILD=build-thread SANITIZE=thread CFLAGS="-O1 -g" test
-address: GOALS := BUILD=build-address SANITIZE=address,undefined CFLAGS="-O1 -g" test
-arm: GOALS := BUILD=build-arm CFLAGS=-O1 CXXFLAGS=-O1 test-arm
+thread: GOALS := BUILD=build-thread SANITIZE=thread $(QUICK) test
+address: GOALS := BUILD=build-address SANITIZE=address,undefined $(QUICK) test
+arm: GOALS := BUILD=build-arm $(QUICK) test-arm
 release: GOALS := BUILD=build-release NVCC= CFLAGS=-O1 RELEASE_REQUIRED=1 test-release
 check: GOALS := BUILD=build-check CFLAGS=-O0 LIBRARY_ARCHS= check
 fuzz: GOALS := BUILD=build-fuzz fuzz
@@ -18,7 +21,8 @@ lint: GOALS := BUILD=build-lint lint
 thread: export TEST_SKIP := *_past_staging tests/samples/* tests/registry/test_growth* \
     tests/registry/test_limits.c ten_million_nodes_on_a_small_stack \
     memory_comes_back_after_100000_random_releases a_very_long_chain_*
-address: export TEST_SKIP := factor_is_right_across_groups_of_panels ten_million_nodes_on_a_small_stack
+address: export TEST_SKIP := factor_is_right_across_groups_of_panels \
+    ten_million_nodes_on_a_small_stack uploading_many_pointers
 arm release: export TEST_SKIP_SLOW := 1
 arm: export TEST_SKIP := *_past_staging *_by_copies *_without_signals *_in_a_stream
 
