@@ -3,10 +3,12 @@
 #ifndef DEVSYM_FIELDS_HPP
 #define DEVSYM_FIELDS_HPP
 
+#include <devsym/describe.h>
 #include <devsym/inline.h>
 #include <devsym/reflect.hpp>
 
-/* Inside a class, under any access: lists all of its data members and its direct bases.
+/* Inside a class, under any access: lists its direct bases and all of its data members but
+ * bit-fields.
  *
  *     DEVSYM_FIELDS(devsym::base<shape>(this), radius, devsym::input(texture));
  */
@@ -64,8 +66,11 @@ template <class Base> detail::marker<detail::base_class<Base>> base(Base *self) 
 }
 
 /* The marker for a raw pointer to `count` elements. */
-template <class T, class Count>
-detail::marker<detail::counted_pointer<T>> counted(T *const &pointer, Count count) {
+template <class Pointer, class Count>
+detail::marker<detail::counted_pointer<typename devsym__pointer<Pointer>::target>>
+counted(Pointer &pointer, Count count) {
+    static_assert(devsym__pointer<Pointer>::value,
+                  "devsym: devsym::counted takes a pointer member and its count");
     return {{detail::address_of(pointer), static_cast<std::int64_t>(count)}};
 }
 

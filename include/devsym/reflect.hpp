@@ -126,35 +126,30 @@ template <class T> members<> bind_members(T &, number<0>) {
     return {};
 }
 
-/* A bit-field has no address, and gives that of a copy. It travels as bytes, so that is not used.
- */
-template <class T> place place_of(const T &member) {
-    return {detail::address_of(member), 0};
+/* A bit-field gives the address of a copy. It travels as bytes, so that is not used. */
+template <class... T, class... Bound> members<T...> locate(const Bound &...member) {
+    return {{{detail::address_of(member), 0}...}};
 }
 
-/* Those two functions for each other count. nvcc takes an empty pack after braces for one value, so
- * that case has its own overload. */
+/* Those two functions for each other count, with no value or one. A pack would not do, since nvcc
+ * takes an empty one after braces for a value. */
 #define DEVSYM__BRACES(i) \
     {}
 #define DEVSYM__BINDING(i) m##i
 #define DEVSYM__TYPE_OF_BINDING(i) decltype(m##i)
-#define DEVSYM__PLACE_OF_BINDING(i) detail::place_of(m##i)
 #define DEVSYM__FOR_COUNT(n)                                                                 \
-    template <class T>                                                                       \
-    auto initialises(number<n>, list<>)                                                      \
-        ->decltype(void(T{DEVSYM__UP_TO_##n(DEVSYM__BRACES)}), std::true_type());            \
-    template <class T, class... Value, class = std::enable_if_t<(sizeof...(Value) > 0)>>     \
-    auto initialises(number<n>, list<Value...>)                                              \
-        ->decltype(void(T{DEVSYM__UP_TO_##n(DEVSYM__BRACES), std::declval<Value>()...}),     \
-                   std::true_type());                                                        \
+    template <class T, class = decltype(T{DEVSYM__UP_TO_##n(DEVSYM__BRACES)})>               \
+    std::true_type initialises(number<n>, list<>);                                           \
+    template <class T, class Value,                                                          \
+              class = decltype(T{DEVSYM__UP_TO_##n(DEVSYM__BRACES), Value()})>               \
+    std::true_type initialises(number<n>, list<Value>);                                      \
     template <class T> auto bind_members(T &object, number<n>) {                             \
         auto &[DEVSYM__UP_TO_##n(DEVSYM__BINDING)] = object; /* if not, use DEVSYM_FIELDS */ \
-        return members<DEVSYM__UP_TO_##n(DEVSYM__TYPE_OF_BINDING)>{                          \
-            {DEVSYM__UP_TO_##n(DEVSYM__PLACE_OF_BINDING)}};                                  \
+        return detail::locate<DEVSYM__UP_TO_##n(DEVSYM__TYPE_OF_BINDING)>(                   \
+            DEVSYM__UP_TO_##n(DEVSYM__BINDING));                                             \
     }
 #include <devsym/repeat.hpp>
 #undef DEVSYM__FOR_COUNT
-#undef DEVSYM__PLACE_OF_BINDING
 #undef DEVSYM__TYPE_OF_BINDING
 #undef DEVSYM__BINDING
 #undef DEVSYM__BRACES
@@ -168,8 +163,8 @@ template <class T, class... Before, class = std::enable_if_t<sizeof...(Before) !
 auto initialises_around(list<Before...>, list<>)
     -> decltype(void(T{std::declval<Before>()..., {}}), std::true_type());
 template <class T, class... After>
-auto initialises_around(list<>, list<After...> after)
-    -> decltype(initialises<T>(number<1>(), after));
+auto initialises_around(list<>, list<After...>)
+    -> decltype(void(T{{}, std::declval<After>()...}), std::true_type());
 template <class T> std::false_type initialises_around(...);
 
 template <class T, std::size_t Count, class... Value>
@@ -230,11 +225,9 @@ template <class T> constexpr std::size_t count_by_values() {
 }
 
 template <class T, std::size_t Count = 0> constexpr std::size_t count_members() {
-    if constexpr (!takes<T, Count>) {
-        return count_by_values<T>();
-    } else if constexpr (takes<T, Count + 1>) {
+    if constexpr (takes<T, Count + 1>) {
         return count_members<T, Count + 1>();
-    } else if constexpr (takes<T, Count, anything>) {
+    } else if constexpr (!takes<T, Count> || takes<T, Count, anything>) {
         return count_by_values<T>();
     } else {
         return Count;
@@ -251,17 +244,13 @@ constexpr bool has_base = takes<T, 0, any_base<T>> && !takes<T, 0, any_base<void
 
 /* Structured bindings cannot take a class with members in two classes, or an anonymous union. */
 template <class T> constexpr bool is_reflected() {
-    if constexpr (!std::is_aggregate_v<T> || std::is_union_v<T>) {
-        return false;
-    } else if constexpr (has_base<T>) {
-        return false;
-    } else if constexpr (count_members<T>() == uncounted) {
-        return false;
-    } else if constexpr (std::is_trivially_copyable_v<T>) {
-        return !has_union<T>(std::make_index_sequence<count_members<T>()>());
-    } else {
-        return true;
+    if constexpr (std::is_aggregate_v<T> && !std::is_union_v<T>) {
+        if constexpr (!has_base<T> && count_members<T>() != uncounted) {
+            return !std::is_trivially_copyable_v<T> ||
+                   !has_union<T>(std::make_index_sequence<count_members<T>()>());
+        }
     }
+    return false;
 }
 
 template <class T> auto reflect(T &object) {

@@ -40,6 +40,25 @@ void use(fine &host) { devsym::on_device copy(host); }
 END
 
 echo '#include "types.hpp"' | tee "$work/control" >"$work/source"
+
+# Aggregates whose members are hard to count must still compile.
+cat >>"$work/control" <<END
+#include <any>
+#include <chrono>
+#include <mutex>
+using list = std::vector<int>;
+struct needs_value { explicit needs_value(int); int id; };
+struct is_explicit { explicit is_explicit() = default; int id; };
+struct a { float first[2]; needs_value id; list lists[2]; int grid[3][2]; std::optional<list> more; };
+struct b { std::optional<int> first; is_explicit id; int : 3; int bits : 5; list values; };
+struct c { devsym::host_only<std::mutex> lock; devsym::host_only<std::any> tag; list values; };
+struct d { float table[1000][4]; list values = list(3); std::chrono::nanoseconds time; };
+struct e { union { int count; float share; }; int kind; };
+struct f { $(seq -f 'int m%g;' 63 | xargs) list values; };
+struct all { a first; b second; c third; d fourth; e fifth; f sixth; };
+void use(all &host) { devsym::on_device copy(host); }
+END
+
 while IFS='|' read -r name _ _ members; do
     echo "struct $name { $members };"
     echo "void use($name &host) { devsym::on_device copy(host); }"

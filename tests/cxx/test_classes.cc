@@ -38,7 +38,7 @@ template <class Key, class Value> class histogram : public labelled, private cou
     using counter::at;
 
     std::map<Key, Value> notes;
-    Value *weights_;
+    Value *__restrict__ weights_;
     int count_;
     std::vector<int> limits_;
     DEVSYM_FIELDS(devsym::base<labelled>(this), devsym::base<counter>(this),

@@ -127,12 +127,12 @@ struct point {
 struct everything {
     unsigned flag : 1, level : 7;
     color shade = color::blue;
-    bins<short, 2> sorted;
+    bins<long, 2> sorted;
     std::array<std::vector<int>, 2> pair_of_lists;
     std::pair<int, std::vector<int>> keyed;
     std::optional<std::vector<int>> present, absent;
     std::optional<int> found;
-    std::unique_ptr<bins<short, 2>> owned, none;
+    std::unique_ptr<bins<long, 2>> owned, none;
     std::vector<double, aligned_allocator<double>> aligned;
     std::vector<std::complex<double>> waves;
     point corner; /* has no default constructor */
@@ -142,7 +142,7 @@ struct everything {
 
 DEVSYM_KERNEL(visit_everything, size_t i, everything *all) {
     all->level += all->flag + static_cast<unsigned>(i);
-    view(all->sorted.lists[1])[1] += static_cast<short>(all->sorted.sizes[1][1]);
+    view(all->sorted.lists[1])[1] += all->sorted.sizes[1][1];
     view(view(all->pair_of_lists)[1])[0] += all->keyed.first;
     view(all->keyed.second)[2] = view(*view(all->present))[0];
     view(view(all->owned)->lists[0])[0] = !view(all->absent) + !view(all->none);
@@ -162,7 +162,7 @@ PATH_TEST(every_kind_of_member_travels) {
                       std::vector<int>{42},
                       std::nullopt,
                       8,
-                      std::make_unique<bins<short, 2>>(),
+                      std::make_unique<bins<long, 2>>(),
                       nullptr,
                       {0, 0},
                       {{1, 2}, {3, 4}},
@@ -421,14 +421,15 @@ PATH_TEST(described_types_and_containers_mix) {
 }
 
 TEST(ranges_and_swaps_leave_containers_whole) {
+    const size_t row_bytes = 10 * sizeof(rows::value_type);
     rows first = make_rows(10), second = make_rows(20);
     send(first, "first");
     rows *device = send(second, "second");
-    OK(devsym_upload_range(registry, "first", first.data(), 10 * sizeof first[0]));
+    OK(devsym_upload_range(registry, "first", first.data(), row_bytes));
     OK(devsym_swap(registry, "first", "second"));
     REQUIRE(first.size() == 20 && second.size() == 10);
     DEVSYM_LAUNCH(add_to_rows, second.size(), device, 4);
-    OK(devsym_download_range(registry, "second", second.data(), 10 * sizeof second[0]));
+    OK(devsym_download_range(registry, "second", second.data(), row_bytes));
     OK(devsym_download_range(registry, "second", second[4].data(), sizeof(int)));
     REQUIRE(second[4][0] == 8 && second[4][1] == 4);
     OK(devsym_download_all(registry));
