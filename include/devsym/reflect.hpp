@@ -13,8 +13,9 @@ template <class... T> struct list {};
 template <class...> constexpr bool never = false;
 template <std::size_t Count> using number = std::integral_constant<std::size_t, Count>;
 
+/* No other cast drops `__restrict__` under clang. */
 template <class T> void *address_of(T &&object) {
-    return const_cast<void *>(static_cast<const volatile void *>(__builtin_addressof(object)));
+    return reinterpret_cast<void *>(reinterpret_cast<std::uintptr_t>(__builtin_addressof(object)));
 }
 
 /* Where a member of one object is. Only a devsym::counted pointer has a count. */

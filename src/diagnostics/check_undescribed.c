@@ -65,7 +65,9 @@ static devsym_status index_edge(scanner *self, uint32_t number, uint32_t edge) {
     const uint16_t moves = self->scan->copy_of ? DEVSYM__BLOCK_WRITTEN : DEVSYM__BLOCK_SENT;
     const bool is_moved = (statement->target_flags & moves) &&
                           !(self->scan->copy_of && devsym__is_other_root(graph, field.target));
-    return is_moved && statement->site->alignment >= sizeof(void *) &&
+    /* The C++ layer gives no type only to elements that it knows to hold no pointer. */
+    const bool is_plain = devsym__is_fixed(statement) && !statement->type;
+    return is_moved && !is_plain && statement->site->alignment >= sizeof(void *) &&
                    !(devsym__site_flags(statement->site) & DEVSYM__SITE_FLOATING)
                ? DEVSYM__PUSH(
                      &self->arrays,
@@ -146,9 +148,15 @@ static void look_around(const devsym__graph *graph, uint32_t block, uint64_t off
     }
 }
 
+/* What looks like a pointer in such a type is left over in padding, a short string or an optional.
+ */
+static bool is_complete(const devsym_type *type) {
+    return type && type->struct_bytes > offsetof(devsym_type, flags) &&
+           (type->flags & DEVSYM__TYPE_COMPLETE);
+}
+
 static devsym_status add_entry(scanner *self, elements array, uint64_t offset, surroundings place) {
     const devsym__field field = field_of(self, array);
-    look_around(self->scan->subjects[array.number].graph, field.target, offset, &place);
     char entry[ENTRY_BYTES];
     const char *name = field.statement ? devsym__field_name(field.statement->site) : "";
     const char *neighbour = place.before ? place.before : place.after;
@@ -183,6 +191,12 @@ static devsym_status note_pointer(scanner *self, elements array, uint64_t slot, 
     if (seen) {
         return DEVSYM_OK;
     }
+    const uint64_t offset = field.start + (slot - array.host);
+    surroundings place = {{offset - key.offset, element_bytes}, type, NULL, NULL};
+    look_around(self->scan->subjects[array.number].graph, field.target, offset, &place);
+    if (is_complete(place.type)) {
+        return DEVSYM_OK;
+    }
     if (!self->seen) {
         self->first = array;
         self->first_slot = slot;
@@ -201,9 +215,7 @@ static devsym_status note_pointer(scanner *self, elements array, uint64_t slot, 
         self->unlisted_count++;
         return DEVSYM_OK;
     }
-    const uint64_t offset = field.start + (slot - array.host);
-    return add_entry(self, array, offset,
-                     (surroundings){{offset - key.offset, element_bytes}, type, NULL, NULL});
+    return add_entry(self, array, offset, place);
 }
 
 static void set_cause(const scanner *self) {

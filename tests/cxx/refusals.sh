@@ -55,8 +55,8 @@ struct c { devsym::host_only<std::mutex> lock; devsym::host_only<std::any> tag; 
 struct d { float table[1000][4]; list values = list(3); std::chrono::nanoseconds time; };
 struct e { union { int count; float share; }; int kind; };
 struct f { $(seq -f 'int m%g;' 63 | xargs) list values; };
-struct all { a first; b second; c third; d fourth; e fifth; f sixth; };
-void use(all &host) { devsym::on_device copy(host); }
+struct awkward { a first; b second; c third; d fourth; e fifth; f sixth; };
+void use(awkward &host) { devsym::on_device copy(host); }
 END
 
 while IFS='|' read -r name _ _ members; do

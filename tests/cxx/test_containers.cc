@@ -1,8 +1,10 @@
 /* Aggregates and standard containers, with no description. */
 #include "cxx/support.hpp"
+#include "support/environment.h"
 #include "support/snapshots.h"
 
 #include <complex>
+#include <devsym/report.h>
 #include <map>
 #if __cplusplus >= 202002L
 #include <span>
@@ -418,6 +420,50 @@ PATH_TEST(described_types_and_containers_mix) {
     }
     SET_ON_DEVICE("root", all.loose.count, 1);
     FAILS(path_download(), DEVSYM_ERROR_DEVICE_DATA, "lists was changed by a kernel");
+}
+
+struct leaky {
+    std::optional<uintptr_t> unused;
+    int *left_out;
+};
+DEVSYM_TYPE(leaky, l) {
+    DEVSYM_AUTO(l->unused);
+}
+
+struct leftovers {
+    std::string name;
+    std::vector<std::optional<uintptr_t>> unused;
+    leaky inner;
+};
+
+TEST(devsym_check_looks_only_where_the_compiler_did_not) {
+    reopen_with("DEVSYM_CHECK", "1");
+    int *const address = NEW(int, 1);
+    const std::optional<uintptr_t> number = reinterpret_cast<uintptr_t>(address);
+    leftovers all = {std::string(15, 'x'), {number}, {number, nullptr}};
+    memcpy(&all.name[8], &address, 7);
+    all.name.resize(2);
+    all.unused[0].reset();
+    all.inner.unused.reset();
+    send(all);
+    OK(devsym_download_all(registry));
+    all.inner.left_out = address;
+    FAILS(devsym_upload_all(registry), DEVSYM_ERROR_DESCRIPTION,
+          "Found 1 undescribed pointer: byte 16 of leaky");
+}
+
+TEST(a_report_names_a_classes_members) {
+    mixture all = {*new_array(4, 0), {}, make_rows(10), {nullptr, 0, std::string(99, 'x')}, "note"};
+    send(all);
+    char *text = nullptr;
+    size_t size_bytes = 0;
+    FILE *stream = open_memstream(&text, &size_bytes);
+    OK(devsym_report(registry, nullptr, 0, DEVSYM_REPORT_TEXT, stream));
+    fclose(stream);
+    const std::string report = text;
+    free(text);
+    REQUIRE(report.find("label") != report.npos &&
+            report.find("(member 3 of containers::mixture)") != report.npos);
 }
 
 TEST(ranges_and_swaps_leave_containers_whole) {
