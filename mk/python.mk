@@ -18,7 +18,7 @@ PYTHON_OBJECTS := $(PYTHON_SOURCES:python/native/%.cc=$(PYTHON_OBJECT_DIR)/%.o) 
 PYTHON_EXTENSION := $(PYTHON_PATH)/devsym/_native$(PYTHON_SUFFIX)
 PYTHON_PACKAGE := $(if $(PYTHON_OBSTACLE),,$(PYTHON_EXTENSION) \
     $(patsubst python/%,$(PYTHON_PATH)/%,$(wildcard python/devsym/*.py python/devsym/*.pyi python/devsym/py.typed)))
-COMPILE_EXTENSION = $(CXX) -std=c++17 -fPIC -fvisibility=hidden -fno-strict-aliasing $(INCLUDES) \
+COMPILE_EXTENSION = $(CXX) -std=c++17 -fPIC -fvisibility=hidden -fno-strict-aliasing -DNDEBUG $(INCLUDES) \
     $(PYTHON_INCLUDES) $(CPPFLAGS) $(filter-out -g,$(CXXFLAGS)) -MMD -MP
 
 # $(call with_package,COMMAND) runs a command that imports the package, or says why it does not.

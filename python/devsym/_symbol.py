@@ -8,7 +8,7 @@ import math
 import os
 import typing
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
 import numpy as np
@@ -19,6 +19,7 @@ from devsym._handles import Code, CodeKind, Stream, code_of, stream_of
 from devsym._layouts import layouts_of
 from devsym._registries import HOST, Context, current_context
 from devsym._types import (
+    NUMBERS,
     Box,
     Inline,
     Options,
@@ -52,7 +53,12 @@ class DeviceValue(np.ndarray):
 def type_of(value: Any, annotation: Any) -> Type:
     """The type of a root: a struct's own, or that of a box around any other value."""
     if annotation is None and isinstance(value, np.ndarray):
-        annotation = Inline[value.dtype]
+        if value.dtype.name not in NUMBERS:
+            raise TypeError(
+                f"CUDA has no number like {value.dtype}; for an array of structs, give "
+                "type=devsym.Inline[TheStruct]"
+            )
+        annotation = Inline[value.dtype.type]
     elif annotation is None:
         annotation = type(value)
         if not declaration_of(annotation) and not isinstance(value, np.generic):
@@ -65,7 +71,7 @@ def type_of(value: Any, annotation: Any) -> Type:
     origin = typing.get_origin(annotation)
     if origin is not Inline and origin is not Pointer:
         return box_type(annotation, Options())
-    if declaration_of(type(value)) or value is None:
+    if not isinstance(value, Sized) and not hasattr(value, "shape"):
         return box_type(annotation, Options())
     length = math.prod(value.shape) if hasattr(value, "shape") else len(value)
     if origin is Pointer:

@@ -20,7 +20,7 @@ class Packer {
         const Type &type = image.root_type;
         const Field &first = type.fields[0];
         if (image.is_box && first.type->kind == Kind::inline_array &&
-            first.type->element->kind == Kind::number) {
+            !first.type->element->dtype.is_none() && !is_sequence(nb::getattr(root, first.name))) {
             borrow_array(root, first);
         } else {
             Block &block = add_block(root, type, 1, false);
@@ -39,6 +39,7 @@ class Packer {
                       nullptr});
         }
         for (size_t i = 0; i < image.slots.size(); i++) { // which grows meanwhile
+            prefetch_ahead(image.slots, i);
             Slot &slot = image.slots[i];
             try {
                 if (slot.block && !slot.block->is_superseded) {

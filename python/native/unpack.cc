@@ -95,7 +95,9 @@ void Image::refresh() {
             store_numbers(slot);
         }
     }
-    for (const Target &target : targets) {
+    for (size_t i = 0; i < targets.size(); i++) {
+        prefetch_ahead(targets, i);
+        const Target &target = targets[i];
         if (target.elements.count > 0 && !target.list && !target.elements.is_on_device) {
             require_unchanged(target);
         }

@@ -38,6 +38,23 @@ inline PyArrayObject *as_ndarray(nb::handle value) {
     return PyArray_Check(value.ptr()) ? reinterpret_cast<PyArrayObject *>(value.ptr()) : nullptr;
 }
 
+// Reading many small arrays is bound by cache misses: one for the object, and then one for its
+// shape. Call this before reading `items[i].value`. GCC drops the call unless it is inlined.
+template <class Items>
+[[gnu::always_inline]] inline void prefetch_ahead(const Items &items, size_t i) {
+    const size_t distance = 8;
+    if (i + 2 * distance >= items.size()) {
+        return;
+    }
+    const char *later = reinterpret_cast<char *>(items[i + 2 * distance].value.ptr());
+    __builtin_prefetch(later);
+    __builtin_prefetch(later + offsetof(PyArrayObject_fields, flags));
+    PyObject *sooner = items[i + distance].value.ptr();
+    if (PyArray_CheckExact(sooner)) {
+        __builtin_prefetch(PyArray_DIMS(reinterpret_cast<PyArrayObject *>(sooner)));
+    }
+}
+
 [[noreturn]] void refuse_type(nb::handle value, const std::string &wanted);
 
 #endif

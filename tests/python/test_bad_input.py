@@ -266,6 +266,16 @@ def test_a_bad_class(annotation, options, error, text):
         (lambda: devsym.declare(int), TypeError, "no class with @devsym.struct"),
         (lambda: devsym.dtype(Table), TypeError, "holds a pointer"),
         (lambda: devsym.to_device(1.5, backend="host"), TypeError, "give `type`"),
+        (
+            lambda: devsym.to_device(np.zeros(1, ">f4"), backend="host"),
+            TypeError,
+            "byte order",
+        ),
+        (
+            lambda: devsym.to_device(np.array(["a"]), backend="host"),
+            TypeError,
+            "no number like",
+        ),
         (lambda: devsym.to_device(Table, backend="host"), TypeError, "give `type`"),
         (lambda: devsym.to_device(floats(), backend="host"), ValueError, "no elements"),
         (lambda: devsym.to_device(csr(), backend="cpu"), ValueError, "back end"),

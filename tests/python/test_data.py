@@ -327,6 +327,19 @@ def test_a_plain_array_and_a_scalar(backend):
         assert copy.download_copy().tolist() == [5, 1, 2, 9]
 
 
+def test_other_values_with_a_type(host):
+    points = np.array([(1, 2)], devsym.dtype(Vec))
+    with host.upload(points, type=Inline[Vec]) as copy:
+        points["x"] = 9
+        copy.download()
+    assert points.tolist() == [(1, 2)]
+    assert host.upload([1, 2], type=Inline[np.int8]).download_copy().tolist() == [1, 2]
+    assert host.upload("text", type=str).download_copy() == "text"
+    assert host.upload(Node(3), type=Pointer[Node]).download_copy().key == 3
+    rows = host.upload([floats(1), floats()], type=Array[Array[np.float32]])
+    assert lists(rows.download_copy()) == [[1], []]
+
+
 def test_the_same_shape_keeps_its_device_addresses(backend):
     table = Table(1, [floats(1), floats(2)])
     with backend.upload(table) as copy:
