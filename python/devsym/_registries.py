@@ -72,7 +72,10 @@ def current_context(backend: str) -> Context:
 
 @atexit.register
 def stop_other_threads() -> None:
-    """Python kills a daemon thread that wants the GIL back at exit, which native code cannot survive."""
+    """Lets the calls of daemon threads finish, and keeps those threads from starting others.
+
+    Python may end such a thread at any point from now on, even within the native code.
+    """
     for context in list(contexts.values()):
         with context.lock:
             context.last_thread = threading.get_ident()

@@ -6,6 +6,7 @@
 #include <devsym/module.h>
 #include <devsym/snapshot.h>
 #include <nanobind/stl/string.h>
+#include <unistd.h>
 
 namespace {
 
@@ -17,8 +18,29 @@ enum class CodeKind {
     kernel
 };
 
+// Before 3.14, Python ends a daemon thread that wants the GIL back at exit by unwinding its stack,
+// which aborts the process in nanobind's guard. This one stops the thread instead, as 3.14 does.
+class ReleasedGil {
+  public:
+    ReleasedGil() = default;
+    ReleasedGil(const ReleasedGil &) = delete;
+    ReleasedGil &operator=(const ReleasedGil &) = delete;
+    ~ReleasedGil() {
+        try {
+            PyEval_RestoreThread(state);
+        } catch (...) {
+            for (;;) {
+                pause();
+            }
+        }
+    }
+
+  private:
+    PyThreadState *state = PyEval_SaveThread();
+};
+
 template <class Call> devsym_status without_gil(Call call) {
-    const nb::gil_scoped_release released;
+    const ReleasedGil released;
     return call();
 }
 
