@@ -107,10 +107,6 @@ class Field:
     options: Options
     offset: int = 0
 
-    @property
-    def is_input(self) -> bool:
-        return self.options.role == "input"
-
 
 @dataclasses.dataclass
 class Declaration:

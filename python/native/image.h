@@ -63,7 +63,7 @@ struct Slot {
     const Field *field;   // NULL in a list
     int64_t index;
     nb::object value;
-    bool is_input;
+    Role role;
     // What the C struct holds for `value`.
     char *pointer;
     int64_t count;

@@ -33,7 +33,7 @@ class Packer {
                       nullptr,
                       0,
                       nb::borrow(root),
-                      false,
+                      Role::none,
                       nullptr,
                       0,
                       nullptr});
@@ -63,8 +63,8 @@ class Packer {
     // A plain array of any size is the symbol's host struct itself, so it has no block.
     void borrow_array(nb::handle box, const Field &field) {
         Slot &slot = image.slots.emplace_back(Slot{field.type, nullptr, nullptr, nullptr, box,
-                                                   &field, 0, nb::getattr(box, field.name), false,
-                                                   nullptr, 0, nullptr});
+                                                   &field, 0, nb::getattr(box, field.name),
+                                                   Role::none, nullptr, 0, nullptr});
         try {
             add_array(slot, read_elements(slot.value, *field.type->element, {}));
             image.host = slot.pointer;
@@ -115,7 +115,7 @@ class Packer {
             }
             if (!place || place->block->is_superseded) {
                 place = &slot;
-            } else if (!slot.is_input || !place->is_input) {
+            } else if (slot.role != Role::input || place->role != Role::input) {
                 throw Refusal{PyExc_ValueError, "is the same object as " + image.path_of(*place) +
                                                     ", but a struct lies in one place; copy it"};
             }
@@ -162,13 +162,13 @@ class Packer {
         image.store_numbers(slot);
         for (const Field &field : slot.type->fields) {
             if (field.type->is_numeric()) {
-                if (field.type->kind == Kind::inline_array && !slot.is_input) {
+                if (field.type->kind == Kind::inline_array && slot.role != Role::input) {
                     claim_inline_array(slot, field);
                 }
             } else if (field.type->kind != Kind::scratch) {
                 add_slot({field.type, slot.address + field.offset, slot.block, &slot, slot.value,
                           &field, 0, nb::getattr(slot.value, field.name),
-                          slot.is_input || field.is_input, nullptr, 0, nullptr});
+                          field.role == Role::none ? slot.role : field.role, nullptr, 0, nullptr});
             }
         }
     }
@@ -207,7 +207,7 @@ class Packer {
                 throw nb::python_error();
             }
             add_slot({&element, address, &block, &parent, items, nullptr, i, nb::borrow(item),
-                      parent.is_input, nullptr, 0, nullptr});
+                      parent.role, nullptr, 0, nullptr});
         }
     }
 
@@ -242,7 +242,7 @@ class Packer {
                       nullptr,
                       0,
                       slot.value,
-                      slot.is_input,
+                      slot.role,
                       nullptr,
                       0,
                       nullptr});
@@ -308,6 +308,9 @@ class Packer {
         if (elements.is_on_device) {
             image.foreign.push_back(address);
         } else if (elements.is_read_only && elements.count > 0) {
+            if (slot.role == Role::output) {
+                throw Refusal{PyExc_ValueError, "is an output, but is read-only"};
+            }
             image.inputs.push_back(address);
             image.inputs.push_back(elements.count * slot.type->element->size_bytes);
         }

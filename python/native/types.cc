@@ -46,6 +46,11 @@ const char *string_in(nb::handle owner, const char *name) {
     return value.is_none() ? nullptr : nb::cast<const char *>(value);
 }
 
+Role role_of(nb::handle field) {
+    const std::string role = text_of(field.attr("options").attr("role"));
+    return role == "input" ? Role::input : role == "output" ? Role::output : Role::none;
+}
+
 devsym_field read_field(nb::handle source) {
     devsym_field field = {};
     field.name = string_in(source, "name");
@@ -109,7 +114,7 @@ const Type *Types::read(nb::handle source) {
     type.element = read(source.attr("element"));
     for (nb::handle field : source.attr("fields")) {
         type.fields.push_back({field.attr("name"), size_in(field, "offset"),
-                               read(field.attr("type")), nb::cast<bool>(field.attr("is_input"))});
+                               read(field.attr("type")), role_of(field)});
     }
     return &type;
 }

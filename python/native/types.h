@@ -35,13 +35,20 @@ enum class Kind {
     scratch
 };
 
+// A field with none has that of the struct or list above it.
+enum class Role {
+    none,
+    input,
+    output
+};
+
 struct Type;
 
 struct Field {
     nb::object name;
     size_t offset;
     const Type *type;
-    bool is_input;
+    Role role;
 };
 
 struct Type {

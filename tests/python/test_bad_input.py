@@ -178,6 +178,15 @@ def test_an_input_may_repeat_a_struct(host):
         assert [node.key for node in copy.download_copy().nodes] == [4, 4, 4]
 
 
+def test_an_output_must_be_writable(host):
+    @devsym.struct
+    class Results:
+        rows: Array[Array[np.uint8]] = field(role="output")
+
+    with pytest.raises(ValueError, match=r"rows\[1\] is an output, but is read-only"):
+        host.upload(Results([bytearray(2), bytes(2)]))
+
+
 def replace_tensor_memory(table):
     table.rows[1].array = floats(2)
 
