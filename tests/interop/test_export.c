@@ -284,13 +284,13 @@ TEST(deleters_may_race_with_a_close) {
 TEST(bfloat16_is_exported_with_its_own_type_code) {
     devsym_bf16 numbers[] = {{0x3f80}, {0x4000}}, last = {0};
     devsym_array_bf16 array = {numbers, 2};
-    struct DLManagedTensorVersioned *tensor = NULL;
+    tensor *exported = NULL;
     OK(devsym_register_object(registry, "brain", DEVSYM_TYPE_OF(devsym_array_bf16), &array));
     OK(devsym_upload(registry, "brain"));
-    OK(devsym_export_dlpack(registry, "brain", &tensor, NULL));
-    const DLDataType dtype = tensor->dl_tensor.dtype;
-    test_read_device(&last, (devsym_bf16 *)tensor->dl_tensor.data + 1, sizeof last);
-    tensor->deleter(tensor);
+    OK(devsym_export_dlpack(registry, "brain", &exported, NULL));
+    const DLDataType dtype = exported->dl_tensor.dtype;
+    test_read_device(&last, (devsym_bf16 *)exported->dl_tensor.data + 1, sizeof last);
+    exported->deleter(exported);
     ck_assert(dtype.code == 4 && dtype.bits == 16 && last.bits == 0x4000);
     long double sum = 0;
     FAILS(devsym_sum(registry, "brain", &sum, NULL), DEVSYM_ERROR_TYPE, "devsym_array_bf16");
