@@ -1,6 +1,8 @@
 #!/bin/sh
 # Installs the Python package in each way that pip offers, and uses it away from the checkout.
-# The git URL gives the last commit. No build reaches the network: each uses this Python's tools.
+# A build takes a minute, so the sdist and the checkout are installed directly only with
+# ALL_INSTALLS=1; otherwise the wheel and the git URL, which gives the last commit, stand for them.
+# Each build uses this Python's own tools, and needs no network.
 # shellcheck source=tests/support/tally.sh
 . tests/support/tally.sh
 root=$PWD
@@ -10,7 +12,7 @@ if ! "$PYTHON" -c 'import build, nanobind, numpy, pip, scikit_build_core' 2>/dev
     exit
 fi
 
-# Only the wheel has kernels, and none is optimised, so that four builds are soon done.
+# Only the wheel has kernels, and none is optimised, to save time.
 export SKBUILD_CMAKE_BUILD_TYPE=None CMAKE_BUILD_PARALLEL_LEVEL="${CMAKE_BUILD_PARALLEL_LEVEL:-1}"
 export CFLAGS="-isystem $root/.deps/usr/include" PIP_DISABLE_PIP_VERSION_CHECK=1
 export CMAKE_ARGS=-DDEVSYM_NVCC=OFF
