@@ -20,7 +20,7 @@ class Packer {
         const Type &type = image.root_type;
         const Field &first = type.fields[0];
         if (image.is_box && first.type->kind == Kind::inline_array &&
-            first.type->element->kind == Kind::number) {
+            !first.type->element->dtype.is_none() && !is_sequence(nb::getattr(root, first.name))) {
             borrow_array(root, first);
         } else {
             Block &block = add_block(root, type, 1, false);
@@ -33,12 +33,13 @@ class Packer {
                       nullptr,
                       0,
                       nb::borrow(root),
-                      false,
+                      Role::none,
                       nullptr,
                       0,
                       nullptr});
         }
         for (size_t i = 0; i < image.slots.size(); i++) { // which grows meanwhile
+            prefetch_ahead(image.slots, i);
             Slot &slot = image.slots[i];
             try {
                 if (slot.block && !slot.block->is_superseded) {
@@ -62,8 +63,8 @@ class Packer {
     // A plain array of any size is the symbol's host struct itself, so it has no block.
     void borrow_array(nb::handle box, const Field &field) {
         Slot &slot = image.slots.emplace_back(Slot{field.type, nullptr, nullptr, nullptr, box,
-                                                   &field, 0, nb::getattr(box, field.name), false,
-                                                   nullptr, 0, nullptr});
+                                                   &field, 0, nb::getattr(box, field.name),
+                                                   Role::none, nullptr, 0, nullptr});
         try {
             add_array(slot, read_elements(slot.value, *field.type->element, {}));
             image.host = slot.pointer;
@@ -114,7 +115,7 @@ class Packer {
             }
             if (!place || place->block->is_superseded) {
                 place = &slot;
-            } else if (!slot.is_input || !place->is_input) {
+            } else if (slot.role != Role::input || place->role != Role::input) {
                 throw Refusal{PyExc_ValueError, "is the same object as " + image.path_of(*place) +
                                                     ", but a struct lies in one place; copy it"};
             }
@@ -161,13 +162,13 @@ class Packer {
         image.store_numbers(slot);
         for (const Field &field : slot.type->fields) {
             if (field.type->is_numeric()) {
-                if (field.type->kind == Kind::inline_array && !slot.is_input) {
+                if (field.type->kind == Kind::inline_array && slot.role != Role::input) {
                     claim_inline_array(slot, field);
                 }
             } else if (field.type->kind != Kind::scratch) {
                 add_slot({field.type, slot.address + field.offset, slot.block, &slot, slot.value,
                           &field, 0, nb::getattr(slot.value, field.name),
-                          slot.is_input || field.is_input, nullptr, 0, nullptr});
+                          field.role == Role::none ? slot.role : field.role, nullptr, 0, nullptr});
             }
         }
     }
@@ -206,7 +207,7 @@ class Packer {
                 throw nb::python_error();
             }
             add_slot({&element, address, &block, &parent, items, nullptr, i, nb::borrow(item),
-                      parent.is_input, nullptr, 0, nullptr});
+                      parent.role, nullptr, 0, nullptr});
         }
     }
 
@@ -241,7 +242,7 @@ class Packer {
                       nullptr,
                       0,
                       slot.value,
-                      slot.is_input,
+                      slot.role,
                       nullptr,
                       0,
                       nullptr});
@@ -307,6 +308,9 @@ class Packer {
         if (elements.is_on_device) {
             image.foreign.push_back(address);
         } else if (elements.is_read_only && elements.count > 0) {
+            if (slot.role == Role::output) {
+                throw Refusal{PyExc_ValueError, "is an output, but is read-only"};
+            }
             image.inputs.push_back(address);
             image.inputs.push_back(elements.count * slot.type->element->size_bytes);
         }

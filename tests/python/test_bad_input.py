@@ -178,6 +178,15 @@ def test_an_input_may_repeat_a_struct(host):
         assert [node.key for node in copy.download_copy().nodes] == [4, 4, 4]
 
 
+def test_an_output_must_be_writable(host):
+    @devsym.struct
+    class Results:
+        rows: Array[Array[np.uint8]] = field(role="output")
+
+    with pytest.raises(ValueError, match=r"rows\[1\] is an output, but is read-only"):
+        host.upload(Results([bytearray(2), bytes(2)]))
+
+
 def replace_tensor_memory(table):
     table.rows[1].array = floats(2)
 
@@ -266,6 +275,16 @@ def test_a_bad_class(annotation, options, error, text):
         (lambda: devsym.declare(int), TypeError, "no class with @devsym.struct"),
         (lambda: devsym.dtype(Table), TypeError, "holds a pointer"),
         (lambda: devsym.to_device(1.5, backend="host"), TypeError, "give `type`"),
+        (
+            lambda: devsym.to_device(np.zeros(1, ">f4"), backend="host"),
+            TypeError,
+            "byte order",
+        ),
+        (
+            lambda: devsym.to_device(np.array(["a"]), backend="host"),
+            TypeError,
+            "no number like",
+        ),
         (lambda: devsym.to_device(Table, backend="host"), TypeError, "give `type`"),
         (lambda: devsym.to_device(floats(), backend="host"), ValueError, "no elements"),
         (lambda: devsym.to_device(csr(), backend="cpu"), ValueError, "back end"),
