@@ -16,7 +16,7 @@ inline void *devsym__untyped(const volatile void *devsym__address) {
 }
 /* gcc takes a parameter that points to const as a sign that an uninitialised output is read. */
 template <class T> void *devsym__untyped(T *devsym__address) {
-    return const_cast<void *>(static_cast<const volatile void *>(devsym__address));
+    return reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(devsym__address));
 }
 inline void *devsym__untyped(devsym__anything) {
     return 0;
