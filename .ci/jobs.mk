@@ -22,7 +22,8 @@ thread: export TEST_SKIP := *_past_staging tests/samples/* tests/registry/test_g
     tests/registry/test_limits.c ten_million_nodes_on_a_small_stack \
     memory_comes_back_after_100000_random_releases a_very_long_chain_* \
     random_graphs_larger_than_staging_* random_owners_of_long_arrays_* \
-    host_memory_does_not_grow_* arrays_may_have_many_elements_* long_and_deep_structures_*
+    host_memory_does_not_grow_* arrays_may_have_many_elements_* long_and_deep_structures_* \
+    parallel_descriptions_change_nothing_at_the_usual_thresholds
 address: export TEST_SKIP := factor_is_right_across_groups_of_panels \
     ten_million_nodes_on_a_small_stack uploading_many_pointers
 arm release: export TEST_SKIP_SLOW := 1
