@@ -185,7 +185,7 @@ static devsym_status refuse_size(devsym__trace *trace, const devsym__counts *cou
     return DEVSYM__FAIL_AT_LATEST(
         trace, DEVSYM_ERROR_NO_MEMORY,
         "has %" PRId64 " elements, which take %" PRIu64
-        " bytes, and the device's whole memory has %" PRIu64 "; check its count",
+        " bytes of device memory, and the device has only %" PRIu64 "; check its count",
         counts->capacity, counts->room_bytes, trace->options->max_array_bytes);
 }
 
