@@ -34,7 +34,7 @@ static bool write_picture(const scene &world, const char *path) {
 static bool agrees_with_host(const scene &world) {
     int checked = 0, different = 0;
     for (int i = 0; i < world.width * world.height; i += 97, checked++) {
-        const pixel a = (*world.picture)[i], b = render_pixel(world, i);
+        const pixel a = (*world.picture)[static_cast<size_t>(i)], b = render_pixel(world, i);
         different += abs(a.red - b.red) + abs(a.green - b.green) + abs(a.blue - b.blue) > 6;
     }
     std::printf("%d of %d pixels differ from the host's\n", different, checked);
