@@ -248,6 +248,22 @@ PATH_TEST(virtual_calls_work_on_both_sides_through_any_base) {
     REQUIRE(all.areas[0] == 2);
 }
 
+PATH_TEST(two_symbols_share_virtual_objects_and_their_containers) {
+    drawing first = make_drawing(3), second = first;
+    second.spare = *new_array(2, 0);
+    OK(devsym_register_object(registry, "second", devsym::type_of<drawing>(), &second));
+    drawing *device = send(first);
+    measure_and_compare(first, device);
+    SET_ON_DEVICE("second", second.spare.count, 1);
+    measure_and_compare(second, DEVICE_STRUCT(drawing, "second"));
+    REQUIRE(first.areas[4] == 16 && second.areas[4] == 25 && second.spare.count == 1);
+
+    OK(devsym_release(registry, "second"));
+    OK(devsym_trim(registry));
+    measure_and_compare(first, DEVICE_STRUCT(drawing, "root"));
+    REQUIRE(first.areas[4] == 36 && first.prices[1] == 206 + 'm');
+}
+
 PATH_TEST(an_object_of_another_class_in_the_same_place_is_noticed) {
     drawing all = make_drawing(1);
     drawing *device = send(all);
