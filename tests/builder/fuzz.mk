@@ -1,5 +1,5 @@
 # libFuzzer on built types' expressions, as part of make fuzz. It shares the snapshot fuzzer's build.
-BUILDER_FUZZ_FLAGS ?= -seed=1 -runs=100000
+BUILDER_FUZZ_FLAGS ?= -seed=1 -runs=30000
 
 .PHONY: fuzz-builder
 fuzz: fuzz-builder

@@ -69,9 +69,10 @@ class Tensor:
     def __dlpack_device__(self):
         return self.device
 
-    def __dlpack__(self, *, stream=None, max_version=None):
+    def __dlpack__(self, *, stream=None, **options):
+        capsule = self.array.__dlpack__(**options)
         self.streams.append(stream)
-        return self.array.__dlpack__(max_version=max_version)
+        return capsule
 
 
 class OldTensor(Tensor):
