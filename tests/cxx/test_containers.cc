@@ -1,8 +1,10 @@
 /* Aggregates and standard containers, with no description. */
 #include "cxx/support.hpp"
+#include "support/environment.h"
 #include "support/snapshots.h"
 
 #include <complex>
+#include <devsym/report.h>
 #include <map>
 #if __cplusplus >= 202002L
 #include <span>
@@ -127,12 +129,12 @@ struct point {
 struct everything {
     unsigned flag : 1, level : 7;
     color shade = color::blue;
-    bins<short, 2> sorted;
+    bins<long, 2> sorted;
     std::array<std::vector<int>, 2> pair_of_lists;
     std::pair<int, std::vector<int>> keyed;
     std::optional<std::vector<int>> present, absent;
     std::optional<int> found;
-    std::unique_ptr<bins<short, 2>> owned, none;
+    std::unique_ptr<bins<long, 2>> owned, none;
     std::vector<double, aligned_allocator<double>> aligned;
     std::vector<std::complex<double>> waves;
     point corner; /* has no default constructor */
@@ -142,7 +144,7 @@ struct everything {
 
 DEVSYM_KERNEL(visit_everything, size_t i, everything *all) {
     all->level += all->flag + static_cast<unsigned>(i);
-    view(all->sorted.lists[1])[1] += static_cast<short>(all->sorted.sizes[1][1]);
+    view(all->sorted.lists[1])[1] += all->sorted.sizes[1][1];
     view(view(all->pair_of_lists)[1])[0] += all->keyed.first;
     view(all->keyed.second)[2] = view(*view(all->present))[0];
     view(view(all->owned)->lists[0])[0] = !view(all->absent) + !view(all->none);
@@ -162,7 +164,7 @@ PATH_TEST(every_kind_of_member_travels) {
                       std::vector<int>{42},
                       std::nullopt,
                       8,
-                      std::make_unique<bins<short, 2>>(),
+                      std::make_unique<bins<long, 2>>(),
                       nullptr,
                       {0, 0},
                       {{1, 2}, {3, 4}},
@@ -420,15 +422,60 @@ PATH_TEST(described_types_and_containers_mix) {
     FAILS(path_download(), DEVSYM_ERROR_DEVICE_DATA, "lists was changed by a kernel");
 }
 
+struct leaky {
+    std::optional<uintptr_t> unused;
+    int *left_out;
+};
+DEVSYM_TYPE(leaky, l) {
+    DEVSYM_AUTO(l->unused);
+}
+
+struct leftovers {
+    std::string name;
+    std::vector<std::optional<uintptr_t>> unused;
+    leaky inner;
+};
+
+TEST(devsym_check_looks_only_where_the_compiler_did_not) {
+    reopen_with("DEVSYM_CHECK", "1");
+    int *const address = NEW(int, 1);
+    const std::optional<uintptr_t> number = reinterpret_cast<uintptr_t>(address);
+    leftovers all = {std::string(15, 'x'), {number}, {number, nullptr}};
+    memcpy(&all.name[8], &address, 7);
+    all.name.resize(2);
+    all.unused[0].reset();
+    all.inner.unused.reset();
+    send(all);
+    OK(devsym_download_all(registry));
+    all.inner.left_out = address;
+    FAILS(devsym_upload_all(registry), DEVSYM_ERROR_DESCRIPTION,
+          "Found 1 undescribed pointer: byte 16 of leaky");
+}
+
+TEST(a_report_names_a_classes_members) {
+    mixture all = {*new_array(4, 0), {}, make_rows(10), {nullptr, 0, std::string(99, 'x')}, "note"};
+    send(all);
+    char *text = nullptr;
+    size_t size_bytes = 0;
+    FILE *stream = open_memstream(&text, &size_bytes);
+    OK(devsym_report(registry, nullptr, 0, DEVSYM_REPORT_TEXT, stream));
+    fclose(stream);
+    const std::string report = text;
+    free(text);
+    REQUIRE(report.find("label") != report.npos &&
+            report.find("(member 3 of containers::mixture)") != report.npos);
+}
+
 TEST(ranges_and_swaps_leave_containers_whole) {
+    const size_t row_bytes = 10 * sizeof(rows::value_type);
     rows first = make_rows(10), second = make_rows(20);
     send(first, "first");
     rows *device = send(second, "second");
-    OK(devsym_upload_range(registry, "first", first.data(), 10 * sizeof first[0]));
+    OK(devsym_upload_range(registry, "first", first.data(), row_bytes));
     OK(devsym_swap(registry, "first", "second"));
     REQUIRE(first.size() == 20 && second.size() == 10);
     DEVSYM_LAUNCH(add_to_rows, second.size(), device, 4);
-    OK(devsym_download_range(registry, "second", second.data(), 10 * sizeof second[0]));
+    OK(devsym_download_range(registry, "second", second.data(), row_bytes));
     OK(devsym_download_range(registry, "second", second[4].data(), sizeof(int)));
     REQUIRE(second[4][0] == 8 && second[4][1] == 4);
     OK(devsym_download_all(registry));
