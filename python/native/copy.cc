@@ -88,7 +88,7 @@ class CopyReader {
         for (int64_t i = 0; i < count; i++) {
             items.append(value_at(element, pointer + i * element.size_bytes));
         }
-        return std::move(items);
+        return {std::move(items)};
     }
 
     nb::object value_at(const Type &type, const char *address) {
@@ -103,7 +103,7 @@ class CopyReader {
             for (size_t i = 0; i < type.length; i++) {
                 items.append(struct_at(*type.element, address + i * type.element->size_bytes));
             }
-            return std::move(items);
+            return {std::move(items)};
         }
         char *pointer = load<char *>(address);
         const auto tensor = tensors.find(pointer);

@@ -131,7 +131,7 @@ devsym_status devsym__validate_loaded(const devsym__restorer *self, devsym__mapp
     devsym__mirror mirror = {.engine = self->engine,
                              .mappings = mappings,
                              .layout = &layout,
-                             .route = {&segments, NULL},
+                             .route = {.segments = &segments},
                              .eager = &eager};
     devsym_status status = open_mirror(self, &mirror, substitutes, &segments);
     if (status == DEVSYM_OK) {

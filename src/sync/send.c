@@ -106,7 +106,7 @@ devsym_status devsym__send(devsym__engine *engine, const devsym__sending *sendin
     sender self = {.engine = engine,
                    .sending = sending,
                    .has_scratch = sending->scratch && sending->scratch->slots.count > 0,
-                   .scratch = {engine, sending->scratch}};
+                   .scratch = {.engine = engine, .table = sending->scratch}};
     if (sending->reservation) {
         self.zeroing = devsym__device_batch(&sending->reservation->zeros, 0, DEVSYM__UP);
         self.copying = devsym__device_batch(&sending->reservation->copies, 0, DEVSYM__UP);
