@@ -41,7 +41,7 @@ typedef struct devsym_field {
      * and elements of earlier arrays of this struct (`offsets[n]`). */
     const char *count, *capacity, *first;
     size_t alignment; /* as in DEVSYM_ALIGN */
-    uint32_t options; /* DEVSYM_FIELD_INPUT and so on */
+    uint64_t options; /* DEVSYM_FIELD_INPUT and so on */
 } devsym_field;
 
 /* Bytes that no field covers travel as they are. */

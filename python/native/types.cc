@@ -61,7 +61,7 @@ devsym_field read_field(nb::handle source) {
     field.count = string_in(source, "count_expression");
     field.capacity = string_in(source, "capacity_expression");
     field.alignment = size_in(source, "alignment");
-    field.options = static_cast<uint32_t>(size_in(source, "options"));
+    field.options = size_in(source, "options");
     return field;
 }
 

@@ -23,7 +23,7 @@ enum {
 /* What each kind of field is, and what it takes. */
 static const struct {
     uint16_t statement;
-    uint64_t options;
+    uint32_t options;
     bool has_element, has_count, is_inline;
 } kinds[] = {[DEVSYM_FIELD_VALUE] = {DEVSYM__KIND_MEMBER, DIRECTED, true, false, true},
              [DEVSYM_FIELD_ARRAY] = {DEVSYM__KIND_ARRAY,
@@ -149,8 +149,8 @@ static devsym_status read_options(const devsym__table *table, devsym__column *fi
                      (given->capacity ? DEVSYM__OPTION_CAPACITY : 0) |
                      (given->alignment ? DEVSYM__OPTION_ALIGN : 0);
     const bool is_number = field->kind == DEVSYM_FIELD_VALUE && field->number;
-    if ((given->options & ~(uint32_t)FIELD_OPTIONS) ||
-        (field->options & ~(is_number ? 0 : kinds[field->kind].options)) ||
+    if ((given->options & ~(uint64_t)FIELD_OPTIONS) ||
+        (field->options & ~(uint64_t)(is_number ? 0 : kinds[field->kind].options)) ||
         (given->length && !kinds[field->kind].is_inline)) {
         return refuse(table, field, "has an option or a length that does not apply to its kind");
     }

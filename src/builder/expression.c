@@ -194,7 +194,7 @@ static inline bool load(const devsym__number_type *number, uint64_t address, int
         LOAD(16)
         LOAD(32)
     default:
-        LOAD(64)
+        LOAD(64) // NOLINT(bugprone-branch-clone): at this width the two casts are one
     }
 #undef LOAD
 }
