@@ -17,8 +17,9 @@ check-docs: $(STATIC_LIBRARY) $(GPU_PROBE) $(if $(MPICC),$(MPI_STATIC_LIBRARY))
 check-layers: $(LIBRARY_OBJECTS)
 	@python3 tests/checks/layers.py $(BUILD)/obj $(LIBRARY_SOURCES)
 
+# ccache would give an earlier run's syntax tree.
 $(BUILD)/libdevsym.abi: all mpi scripts/describe_abi.py
-	$(Q)python3 scripts/describe_abi.py $(BUILD)/lib $(MPI_INCLUDES) >$@
+	$(Q)CCACHE_DISABLE=1 python3 scripts/describe_abi.py $(BUILD)/lib $(MPI_INCLUDES) >$@
 
 check-abi: $(BUILD)/libdevsym.abi
 	@tests/checks/abi.sh $(ABI_BASELINE) $<
