@@ -131,7 +131,8 @@ static DEVSYM__DEVICE int mistakes_heap[4];
 DEVSYM_GLOBAL(ragged, mistakes_table);
 
 DEVSYM_KERNEL(mistakes_allocate, size_t i) {
-    mistakes_table.row[5 + i] = mistakes_heap;
+    /* The array's start could be the address just past the global. */
+    mistakes_table.row[5 + i] = mistakes_heap + 1;
 }
 
 PATH_TEST(memory_that_a_kernel_found_elsewhere_is_named_with_its_index) {
