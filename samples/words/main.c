@@ -41,15 +41,15 @@ static void print_nearest(const line_list *list, const distance_list *distances)
 }
 
 static void print_times(transfer_times devsym, transfer_times by_hand) {
+    if (!search_uses_gpu()) {
+        printf("No times are shown, because the host back end says nothing about a GPU.\n");
+        return;
+    }
     printf("time      upload ms  download ms\n");
     printf("devsym   %10.3f   %10.3f\n", devsym.upload_ms, devsym.download_ms);
     printf("by hand  %10.3f   %10.3f\n", by_hand.upload_ms, by_hand.download_ms);
-    if (search_uses_gpu()) {
-        printf("The upload is %.1fx as fast as a cudaMalloc and a cudaMemcpy for each line.\n",
-               by_hand.upload_ms / devsym.upload_ms);
-    } else {
-        printf("This is the host back end: these times say nothing about a GPU.\n");
-    }
+    printf("The upload is %.1fx as fast as a cudaMalloc and a cudaMemcpy for each line.\n",
+           by_hand.upload_ms / devsym.upload_ms);
 }
 
 static distance_list new_distances(int count) {
