@@ -33,7 +33,7 @@ extern "C" {
     X(DEVSYM_ERROR_EXISTS, 3)      /* the name or global is taken */                            \
     X(DEVSYM_ERROR_TYPE, 4)        /* a type, size or length does not match */                  \
     X(DEVSYM_ERROR_DESCRIPTION, 5) /* the host struct breaks its description */                 \
-    X(DEVSYM_ERROR_SHAPE, 6)       /* the host changed shape since the last transfer */         \
+    X(DEVSYM_ERROR_SHAPE, 6)       /* the host's pointers or counts have changed */             \
     X(DEVSYM_ERROR_DEVICE_DATA, 7) /* a kernel left a pointer or count that cannot come back */ \
     X(DEVSYM_ERROR_STATE, 8)       /* not now: not uploaded, stale, busy, or capturing */       \
     X(DEVSYM_ERROR_NO_MEMORY, 9)   /* host, pinned or device memory */                          \
@@ -216,8 +216,8 @@ DEVSYM_API devsym_status devsym_swap(devsym_registry *registry, const char *firs
 
 /* The device address of `host`, which lies in the symbol's struct or in (or just past) one of its
  * payloads; NULL means the struct. A payload's address lasts until a release, a trim or an upload
- * of another shape. The struct's lasts across uploads, unless its flexible member changes size.
- * Scratch has no host address: pass its field's address to devsym_read. */
+ * with other pointers or counts. The struct's lasts across uploads, unless its flexible member
+ * changes size. Scratch has no host address: pass its field's address to devsym_read. */
 DEVSYM_API devsym_status devsym_device_pointer(devsym_registry *registry, const char *name,
                                                const void *host, void **device);
 
@@ -280,8 +280,8 @@ DEVSYM_API devsym_status devsym_upload_async(devsym_registry *registry, const ch
                                              size_t count, devsym_stream stream);
 
 /* Captures the data in a device buffer when the stream gets there. The host is written inside
- * devsym_wait, never before, and must keep its shape until then. Until then, the only transfer or
- * release that these symbols accept is devsym_release_async. */
+ * devsym_wait, never before, and must keep its pointers and counts until then. Until then, the only
+ * transfer or release that these symbols accept is devsym_release_async. */
 DEVSYM_API devsym_status devsym_download_async(devsym_registry *registry, const char *const *names,
                                                size_t count, devsym_stream stream);
 
