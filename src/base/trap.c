@@ -14,7 +14,11 @@ typedef struct {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static size_t open_count;
-static struct sigaction previous;
+
+/* The program's own action. Another thread's handler may still be reading it when a trap opens
+ * again, so a new one is written to the other slot, and only if it differs. */
+static struct sigaction slots[2];
+static const struct sigaction *_Atomic previous = &slots[0];
 
 /* Holds the thread's innermost frame. A handler cannot use a _Thread_local variable, because its
  * first use in a shared library allocates memory. */
@@ -44,7 +48,7 @@ __attribute__((destructor(101))) static void finalise(void) {
 
 /* Does what the kernel would have done if the previous action were still in place. */
 static void pass_on(int number, siginfo_t *info, void *context) {
-    const struct sigaction action = previous;
+    const struct sigaction action = *previous;
     const bool was_sent = info->si_code <= 0;
     if (action.sa_handler == SIG_IGN && was_sent) {
         return;
@@ -84,6 +88,24 @@ static void handle(int number, siginfo_t *info, void *context) {
     siglongjmp(running->exit, 1);
 }
 
+static bool is_same_action(const struct sigaction *first, const struct sigaction *second) {
+    bool is_same = first->sa_handler == second->sa_handler && first->sa_flags == second->sa_flags;
+    for (int number = 1; is_same && number < NSIG; number++) {
+        is_same = sigismember(&first->sa_mask, number) == sigismember(&second->sa_mask, number);
+    }
+    return is_same;
+}
+
+static void remember(const struct sigaction *action) {
+    const struct sigaction *known = previous;
+    if (!is_same_action(known, action)) {
+        struct sigaction *slot = &slots[known == &slots[0]];
+        *slot = *action;
+        known = slot;
+    }
+    previous = known;
+}
+
 static int install(void) {
     if (!has_key) {
         return EAGAIN;
@@ -96,7 +118,7 @@ static int install(void) {
         return errno;
     }
     if (current.sa_sigaction != handle) {
-        previous = current;
+        remember(&current);
     }
     return sigaction(SIGSEGV, &action, NULL) == 0 ? 0 : errno;
 }
@@ -142,7 +164,7 @@ void devsym__trap_close(devsym__trap *trap) {
     /* A handler that the program installed meanwhile stays. */
     if (--open_count == 0 && sigaction(SIGSEGV, NULL, &current) == 0 &&
         current.sa_sigaction == handle) {
-        (void)sigaction(SIGSEGV, &previous, NULL);
+        (void)sigaction(SIGSEGV, previous, NULL);
     }
     drop_lock();
 }

@@ -152,13 +152,16 @@ static devsym_status publish(devsym_registry *registry, devsym__named *named) {
         return status;
     }
     /* A program that was compiled with release 1.0 cannot call devsym_prepare, and may count on no
-     * transfer loading code or using another stream. */
+     * transfer loading code or using another stream. So it gets at once what a large transfer
+     * would. */
     devsym__transport *transport = &registry->engine.transport;
     const devsym__global *global = named->symbol.root->variable.global;
     const bool is_released_type = named->symbol.type->struct_bytes <= offsetof(devsym_type, flags);
-    transport->avoids_batches |= is_released_type;
-    if (is_released_type || (global && !(global->flags & DEVSYM__GLOBAL_COPY_ONLY) &&
-                             ++transport->kernel_globals >= DEVSYM__MIN_KERNEL_GLOBALS)) {
+    if (is_released_type) {
+        transport->avoids_batches = true;
+        devsym__expect_segments(transport, DEVSYM__MIN_KERNEL_SEGMENTS);
+    } else if (global && !(global->flags & DEVSYM__GLOBAL_COPY_ONLY) &&
+               ++transport->kernel_globals >= DEVSYM__MIN_KERNEL_GLOBALS) {
         devsym__want_kernels(transport);
     }
     return DEVSYM_OK;

@@ -415,7 +415,7 @@ TEST(a_bad_layout_is_refused) {
 
 /* Each struct is the only member of the one before or after it, and the innermost has a string. */
 static devsym_status build_nest(int depth, bool is_outermost_first) {
-    char names[MAX_TYPES][16];
+    char names[MAX_TYPES][24];
     devsym_field fields[MAX_TYPES];
     devsym_layout layouts[MAX_TYPES];
     for (int i = 0; i < depth; i++) {
