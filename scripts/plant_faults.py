@@ -27,8 +27,8 @@ BUGS = [
     Bug(
         "a dropped relocation in an upload",
         "src/sync/upload_list.c",
-        "} else if (!field.is_duplicate) {",
-        "} else if (!field.is_duplicate && *position != 2) {",
+        "!field.is_duplicate && at < size_bytes;",
+        "!field.is_duplicate && *position != 2 && at < size_bytes;",
     ),
     Bug(
         "a dropped relocation in a trim",
