@@ -185,6 +185,10 @@ static inline uint64_t devsym__site_flags(const devsym__site *site) {
     return site->struct_bytes > offsetof(devsym__site, flags) ? site->flags : 0;
 }
 
+static inline uint64_t devsym__type_flags(const devsym_type *type) {
+    return type->struct_bytes > offsetof(devsym_type, flags) ? type->flags : 0;
+}
+
 /* The site of a type that was built at run time, which has no function to give its elements' type.
  */
 #define DEVSYM__SITE_BUILT ((uint64_t)1 << 63)
@@ -207,9 +211,7 @@ typedef struct {
 
 /* NULL for a type that the compiler made. */
 static inline const devsym__built_type *devsym__as_built(const devsym_type *type) {
-    return type->struct_bytes > offsetof(devsym_type, flags) && (type->flags & DEVSYM__TYPE_BUILT)
-               ? (const devsym__built_type *)type
-               : NULL;
+    return devsym__type_flags(type) & DEVSYM__TYPE_BUILT ? (const devsym__built_type *)type : NULL;
 }
 
 static inline const devsym_type *devsym__site_type(const devsym__site *site) {
@@ -227,8 +229,7 @@ static inline void devsym__describe(const devsym_type *type, devsym__tracer *tra
 
 static inline bool devsym__is_parallel(const devsym__trace_options *options,
                                        const devsym_type *type) {
-    return options->is_parallel || (type->struct_bytes > offsetof(devsym_type, flags) &&
-                                    (type->flags & DEVSYM__TYPE_TABLE));
+    return options->is_parallel || (devsym__type_flags(type) & DEVSYM__TYPE_TABLE);
 }
 
 /* DEVSYM_CONTEXT calls the tracer with such a site when it is about to give NULL. That is no

@@ -114,8 +114,8 @@ static bool read_graphs(checker *self, const devsym__discovery *discovery) {
         self->graph = discovery->graphs[i];
         devsym__for_chunks(discovery->options->workers, self->graph->blocks.count - 1, read_chunk,
                            self);
-        has_clash = has_clash || ((self->graph->block_flags & DEVSYM__BLOCK_SCRATCH) &&
-                                  may_repeat_scratch(self->graph));
+        has_clash =
+            has_clash || (devsym__has_scratch(self->graph) && may_repeat_scratch(self->graph));
     }
     for (size_t i = 0; i < self->reader_count; i++) {
         reader *own = &self->readers[i];

@@ -187,8 +187,7 @@ devsym_status devsym__add_symbol_at(devsym_registry *registry, const char *name,
     named->references = 1;
     symbol->name = named->name;
     symbol->type = type;
-    symbol->is_input =
-        type->struct_bytes > offsetof(devsym_type, flags) && (type->flags & DEVSYM__TYPE_CONST);
+    symbol->is_input = devsym__type_flags(type) & DEVSYM__TYPE_CONST;
     symbol->holds = 1;
     symbol->root->variable.global = global;
     symbol->root->symbol = symbol;

@@ -78,8 +78,7 @@ static devsym_status capture(capturer *self, devsym__engine *engine, devsym__pen
     DEVSYM__TRY(add_image(self));
     for (size_t i = 0; i < self->plan->mappings.count; i++) {
         const devsym__mapping *mapping = self->plan->mappings.items[i];
-        DEVSYM__TRY(mapping->graph->block_flags & DEVSYM__BLOCK_SCRATCH ? add_scratch(self, mapping)
-                                                                        : DEVSYM_OK);
+        DEVSYM__TRY(devsym__has_scratch(mapping->graph) ? add_scratch(self, mapping) : DEVSYM_OK);
     }
     uint64_t buffer = devsym__pending_pinned(transport, pending, self->size_bytes);
     result->is_pinned = buffer != 0;

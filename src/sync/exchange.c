@@ -145,7 +145,7 @@ devsym_status devsym__find_exchanges(devsym__reading *reading) {
     bool has_roles = false;
     for (size_t i = 0; i < mappings.count; i++) {
         const devsym__graph *graph = mappings.items[i]->graph;
-        has_roles |= graph->has_inputs || (graph->block_flags & DEVSYM__BLOCK_SCRATCH);
+        has_roles |= graph->has_inputs || devsym__has_scratch(graph);
     }
     matcher self = {.reading = reading,
                     .locator = {.spaces = reading->plan->layout.spaces, .count = mappings.count}};

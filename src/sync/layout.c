@@ -208,7 +208,7 @@ static devsym_status fill_index(devsym__layout *layout, devsym__engine *engine,
         const devsym__mapping *mapping = mappings.items[i];
         layout->spaces[i] = (devsym__space){mapping->graph, 0, layout->offsets + first};
         first += devsym__block_count(mapping->graph);
-        if (mapping->records || (mapping->graph->block_flags & DEVSYM__BLOCK_SCRATCH)) {
+        if (mapping->records || devsym__has_scratch(mapping->graph)) {
             DEVSYM__TRY(index_others(layout, mappings, i, roots));
         }
     }

@@ -87,8 +87,7 @@ static void mark_staying(lister *self, devsym__symbols symbols, devsym__mappings
 static devsym_status list_slots(lister *self, devsym__symbols symbols, uint32_t kind) {
     for (size_t i = 0; i < symbols.count; i++) {
         const devsym__symbol *symbol = symbols.items[i];
-        if (symbol->mapping.id && !symbol->is_stale &&
-            (symbol->mapping.graph->block_flags & DEVSYM__BLOCK_SCRATCH)) {
+        if (symbol->mapping.id && !symbol->is_stale && devsym__has_scratch(symbol->mapping.graph)) {
             DEVSYM__TRY(add_scratch(self, &symbol->mapping, kind));
         }
     }

@@ -22,8 +22,7 @@ typedef struct {
 
 static devsym_status list_fields(const devsym__graph *graph, uint32_t number,
                                  scratch_fields *fields) {
-    for (uint32_t i = 0;
-         graph && (graph->block_flags & DEVSYM__BLOCK_SCRATCH) && i < devsym__edge_count(graph);
+    for (uint32_t i = 0; graph && devsym__has_scratch(graph) && i < devsym__edge_count(graph);
          i++) {
         const devsym__field field = devsym__field_at(graph, i);
         if (devsym__is_scratch(field.statement) && devsym__has_target(&field) &&

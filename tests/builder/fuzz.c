@@ -1,6 +1,8 @@
 /* The libFuzzer target for built types' expressions. The input is a struct's numbers, and then the
  * text of a count. Whatever the parser accepts must have the value that a second, plainer evaluator
  * gives it, and must move exactly that many bytes. */
+#include "../support/insist.h"
+
 #include <ctype.h>
 #include <devsym/builder.h>
 #include <stdbool.h>
@@ -9,14 +11,6 @@
 #include <string.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes);
-
-#define INSIST(condition)                                                                         \
-    do {                                                                                          \
-        if (!(condition)) {                                                                       \
-            fprintf(stderr, "%s is false; last error: %s\n", #condition, devsym_error_message()); \
-            abort();                                                                              \
-        }                                                                                         \
-    } while (0)
 
 enum {
     INDEX_COUNT = 4,

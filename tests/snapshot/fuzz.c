@@ -1,5 +1,7 @@
 /* The libFuzzer target for the snapshot reader. Checksums are corrected first, or no mutation would
  * get past them. */
+#include "../support/insist.h"
+
 #include "snapshot/forge.h"
 #include "snapshot/world.h"
 
@@ -10,14 +12,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes);
 enum {
     ROWS = 3
 };
-
-#define INSIST(condition)                                                                         \
-    do {                                                                                          \
-        if (!(condition)) {                                                                       \
-            fprintf(stderr, "%s is false; last error: %s\n", #condition, devsym_error_message()); \
-            abort();                                                                              \
-        }                                                                                         \
-    } while (0)
 
 typedef struct {
     void *bytes;
