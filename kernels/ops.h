@@ -3,7 +3,7 @@
 #ifndef DEVSYM_KERNELS_OPS_H
 #define DEVSYM_KERNELS_OPS_H
 
-#include "ops/array_types.h"
+#include "base/array_types.h"
 
 enum {
     DEVSYM__OPS_THREADS = 512,

@@ -14,11 +14,14 @@ typedef struct {
 } stand_in;
 
 /* What the caller offers. */
-typedef struct {
-    devsym__elements elements;
-    bool is_read_only;
+typedef struct offer {
+    /* Fills in the elements, once they have their type. */
+    devsym_status (*read)(struct offer *, const devsym__device *);
+    const devsym_shape *shape; /* unless the owner is a tensor */
     void (*release)(void *owner);
     void *owner;
+    devsym__elements elements;
+    bool is_read_only;
 } offer;
 
 /* `data` comes first in arrays and grids alike. */
@@ -82,9 +85,7 @@ static devsym_status adopt_first(devsym_registry *registry, const char *name,
                                  const devsym_type *type, const offer *offered,
                                  devsym__payload *payload, devsym_stream stream) {
     stand_in *own = devsym__allocate_zeroed(1, sizeof *own);
-    if (!own) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(own));
     own->type = *DEVSYM_TYPE_OF(devsym__array_struct);
     own->type.name = offered->elements.type->name;
     own->type.size_bytes = type->size_bytes;
@@ -109,7 +110,7 @@ static devsym_status adopt_again(devsym_registry *registry, devsym__symbol *symb
         return DEVSYM__FAIL(DEVSYM_ERROR_EXISTS,
                             "it is registered with a host struct; release it first");
     }
-    if (devsym__tensor_type_of(symbol->type) != offered->elements.type) {
+    if (devsym__array_type_of(symbol->type) != offered->elements.type) {
         return DEVSYM__FAIL(DEVSYM_ERROR_TYPE, "the global's type is %s, not %s",
                             symbol->type->name, offered->elements.type->name);
     }
@@ -124,8 +125,12 @@ static devsym_status adopt_again(devsym_registry *registry, devsym__symbol *symb
 }
 
 static devsym_status adopt(devsym_registry *registry, const char *name, const devsym_type *type,
-                           const offer *offered, devsym_stream stream) {
+                           offer *offered, devsym_stream stream) {
     devsym__engine *engine = &registry->engine;
+    DEVSYM__TRY(DEVSYM__REQUIRE(name));
+    DEVSYM__TRY(DEVSYM__REQUIRE(type));
+    DEVSYM__TRY(devsym__require_array_type(type, &offered->elements.type));
+    DEVSYM__TRY(offered->read(offered, &engine->device));
     DEVSYM__TRY(devsym__refuse_capture(&engine->transport, stream));
     devsym__payload *payload = NULL;
     DEVSYM__TRY(create_payload(engine->device.backend, offered, &payload));
@@ -139,52 +144,6 @@ static devsym_status adopt(devsym_registry *registry, const char *name, const de
     }
     devsym__drop_payload(&engine->pool, payload);
     return status;
-}
-
-/* End the call whatever the result. */
-static devsym_status begin_adoption(devsym__call *call, devsym_registry *registry, const char *name,
-                                    const devsym_type *type, offer *offered) {
-    DEVSYM__TRY(devsym__begin(call, registry));
-    devsym__announce(call, "adopt", name);
-    DEVSYM__TRY(DEVSYM__REQUIRE(name));
-    DEVSYM__TRY(DEVSYM__REQUIRE(type));
-    return devsym__require_array_type(type, &offered->elements.type);
-}
-
-static devsym_status read_shape(const devsym_shape *shape, devsym__elements *elements) {
-    DEVSYM__TRY(DEVSYM__REQUIRE(shape));
-    if (shape->rank < 0 || shape->rank > DEVSYM_MAX_RANK) {
-        return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT, "the shape has a rank of %lld",
-                            (long long)shape->rank);
-    }
-    if (elements->type->is_grid || shape->rank == 0) {
-        elements->shape = *shape;
-        return DEVSYM_OK;
-    }
-    return devsym__set_dimensions(elements, shape->rank, shape->extent, shape->stride);
-}
-
-devsym_status devsym_adopt(devsym_registry *registry, const char *name, const devsym_type *type,
-                           const void *data, const devsym_shape *shape,
-                           void (*release)(void *owner), void *owner, devsym_stream stream) {
-    offer offered = {.elements.data = (uint64_t)data, .release = release, .owner = owner};
-    devsym__call call;
-    devsym_status status = begin_adoption(&call, registry, name, type, &offered);
-    if (status == DEVSYM_OK) {
-        status = read_shape(shape, &offered.elements);
-    }
-    if (status == DEVSYM_OK) {
-        status = adopt(registry, name, type, &offered, stream);
-    }
-    return devsym__end(&call, status, "adopt", name);
-}
-
-static devsym_status adopt_tensor(devsym_registry *registry, const char *name,
-                                  const devsym_type *type, offer *offered, const DLTensor *tensor,
-                                  devsym_stream stream) {
-    DEVSYM__TRY(devsym__check_tensor_device(tensor->device, &registry->engine.device));
-    DEVSYM__TRY(devsym__read_tensor(tensor, offered->is_read_only, &offered->elements));
-    return adopt(registry, name, type, offered, stream);
 }
 
 static void delete_versioned(void *owner) {
@@ -201,42 +160,71 @@ static void delete_legacy(void *owner) {
     }
 }
 
-/* Of another major version, nothing past the deleter may be read. */
-static devsym_status check_version(const struct DLManagedTensorVersioned *tensor) {
+static devsym_status read_shape(offer *self, const devsym__device *device) {
+    (void)device;
+    const devsym_shape *shape = self->shape;
+    devsym__elements *elements = &self->elements;
+    DEVSYM__TRY(DEVSYM__REQUIRE(shape));
+    if (shape->rank < 0 || shape->rank > DEVSYM_MAX_RANK) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT, "the shape has a rank of %lld",
+                            (long long)shape->rank);
+    }
+    if (elements->type->is_grid || shape->rank == 0) {
+        elements->shape = *shape;
+        return DEVSYM_OK;
+    }
+    return devsym__set_dimensions(elements, shape->rank, shape->extent, shape->stride);
+}
+
+static devsym_status read_legacy(offer *self, const devsym__device *device) {
+    const struct DLManagedTensor *tensor = self->owner;
     DEVSYM__TRY(DEVSYM__REQUIRE(tensor));
-    return tensor->version.major == 1
-               ? DEVSYM_OK
-               : DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT,
-                              "the tensor has DLPack version %u.%u, not 1.x; one with no version "
-                              "needs devsym_adopt_dlpack_legacy",
-                              tensor->version.major, tensor->version.minor);
+    return devsym__read_tensor(&tensor->dl_tensor, false, device, &self->elements);
+}
+
+/* Of another major version, nothing past the deleter may be read. */
+static devsym_status read_versioned(offer *self, const devsym__device *device) {
+    const struct DLManagedTensorVersioned *tensor = self->owner;
+    DEVSYM__TRY(DEVSYM__REQUIRE(tensor));
+    if (tensor->version.major != 1) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT,
+                            "the tensor has DLPack version %u.%u, not 1.x; one with no version "
+                            "needs devsym_adopt_dlpack_legacy",
+                            tensor->version.major, tensor->version.minor);
+    }
+    self->is_read_only = tensor->flags & DLPACK_FLAG_BITMASK_READ_ONLY;
+    return devsym__read_tensor(&tensor->dl_tensor, self->is_read_only, device, &self->elements);
+}
+
+static devsym_status adopt_call(devsym_registry *registry, const char *name,
+                                const devsym_type *type, offer offered, devsym_stream stream) {
+    devsym__call call;
+    devsym__begin(&call, registry, "adopt", name);
+    devsym__announce(&call);
+    return DEVSYM__END(&call, adopt(registry, name, type, &offered, stream));
+}
+
+devsym_status devsym_adopt(devsym_registry *registry, const char *name, const devsym_type *type,
+                           const void *data, const devsym_shape *shape,
+                           void (*release)(void *owner), void *owner, devsym_stream stream) {
+    const offer offered = {.read = read_shape,
+                           .shape = shape,
+                           .release = release,
+                           .owner = owner,
+                           .elements.data = (uint64_t)data};
+    return adopt_call(registry, name, type, offered, stream);
 }
 
 devsym_status devsym_adopt_dlpack(devsym_registry *registry, const char *name,
                                   const devsym_type *type, struct DLManagedTensorVersioned *tensor,
                                   devsym_stream stream) {
-    offer offered = {.release = delete_versioned, .owner = tensor};
-    devsym__call call;
-    devsym_status status = begin_adoption(&call, registry, name, type, &offered);
-    if (status == DEVSYM_OK) {
-        status = check_version(tensor);
-    }
-    if (status == DEVSYM_OK) {
-        offered.is_read_only = tensor->flags & DLPACK_FLAG_BITMASK_READ_ONLY;
-        status = adopt_tensor(registry, name, type, &offered, &tensor->dl_tensor, stream);
-    }
-    return devsym__end(&call, status, "adopt", name);
+    const offer offered = {.read = read_versioned, .release = delete_versioned, .owner = tensor};
+    return adopt_call(registry, name, type, offered, stream);
 }
 
 devsym_status devsym_adopt_dlpack_legacy(devsym_registry *registry, const char *name,
                                          const devsym_type *type, struct DLManagedTensor *tensor,
                                          devsym_stream stream) {
-    offer offered = {.release = delete_legacy, .owner = tensor};
-    devsym__call call;
-    devsym_status status = begin_adoption(&call, registry, name, type, &offered);
-    if (status == DEVSYM_OK) {
-        status = tensor ? adopt_tensor(registry, name, type, &offered, &tensor->dl_tensor, stream)
-                        : DEVSYM__REQUIRE(tensor);
-    }
-    return devsym__end(&call, status, "adopt", name);
+    const offer offered = {.read = read_legacy, .release = delete_legacy, .owner = tensor};
+    return adopt_call(registry, name, type, offered, stream);
 }

@@ -11,11 +11,14 @@ static devsym_status find_pointer(devsym__engine *engine, devsym__symbol *symbol
                                   void **device) {
     DEVSYM__TRY(DEVSYM__REQUIRE(device));
     DEVSYM__TRY(require_contents(symbol));
-    DEVSYM__TRY(host ? devsym__need_host(symbol) : DEVSYM_OK);
+    if (host) {
+        DEVSYM__TRY(devsym__need_host(symbol));
+    }
     uint64_t address = symbol->root->content.start;
-    DEVSYM__TRY(
-        host ? devsym__translate(engine, symbol, (devsym__range){(uint64_t)host, 0}, &address)
-             : DEVSYM_OK);
+    if (host) {
+        DEVSYM__TRY(
+            devsym__translate(engine, symbol, (devsym__range){(uint64_t)host, 0}, &address));
+    }
     *device = (void *)address;
     return DEVSYM_OK;
 }
@@ -23,12 +26,8 @@ static devsym_status find_pointer(devsym__engine *engine, devsym__symbol *symbol
 devsym_status devsym_device_pointer(devsym_registry *registry, const char *name, const void *host,
                                     void **device) {
     devsym__call call;
-    devsym__symbol *symbol = NULL;
-    devsym_status status = devsym__begin_on(&call, registry, name, &symbol);
-    if (status == DEVSYM_OK) {
-        status = find_pointer(&registry->engine, symbol, host, device);
-    }
-    return devsym__end(&call, status, "device_pointer", name);
+    devsym__symbol *symbol = devsym__begin_on(&call, registry, "device_pointer", name);
+    return DEVSYM__END(&call, find_pointer(&registry->engine, symbol, host, device));
 }
 
 static devsym_status make_value(devsym__engine *engine, devsym__symbol *symbol, void *value,
@@ -52,12 +51,8 @@ static devsym_status make_value(devsym__engine *engine, devsym__symbol *symbol, 
 devsym_status devsym_device_value(devsym_registry *registry, const char *name, void *value,
                                   size_t size_bytes) {
     devsym__call call;
-    devsym__symbol *symbol = NULL;
-    devsym_status status = devsym__begin_on(&call, registry, name, &symbol);
-    if (status == DEVSYM_OK) {
-        status = make_value(&registry->engine, symbol, value, size_bytes);
-    }
-    return devsym__end(&call, status, "device_value", name);
+    devsym__symbol *symbol = devsym__begin_on(&call, registry, "device_value", name);
+    return DEVSYM__END(&call, make_value(&registry->engine, symbol, value, size_bytes));
 }
 
 static devsym_status read_bytes(devsym_registry *registry, devsym__symbol *symbol,
@@ -84,8 +79,8 @@ static devsym_status read_bytes(devsym_registry *registry, devsym__symbol *symbo
     DEVSYM__TRY(devsym__order_after_pending(engine, (devsym__symbols){&symbol, 1}, NULL));
     uint64_t shift = 0;
     DEVSYM__TRY(devsym__follow_exchange(
-        engine, symbol, NULL,
-        devsym__block_at(&symbol->mapping->table.blocks, device.start, &(size_t){0}), &shift));
+        engine, symbol, NULL, devsym__block_at(&symbol->mapping->table.blocks, device.start, NULL),
+        &shift));
     device.start += shift;
     return devsym__move_bytes(engine, DEVSYM__DOWN,
                               devsym__payload_at(&symbol->mapping->table, device.start), device,
@@ -95,11 +90,8 @@ static devsym_status read_bytes(devsym_registry *registry, devsym__symbol *symbo
 devsym_status devsym_read(devsym_registry *registry, const char *name, const void *host, void *out,
                           size_t size_bytes) {
     devsym__call call;
-    devsym__symbol *symbol = NULL;
-    devsym_status status = devsym__begin_on(&call, registry, name, &symbol);
-    devsym__announce(&call, "read", name);
-    if (status == DEVSYM_OK) {
-        status = read_bytes(registry, symbol, (devsym__range){(uint64_t)host, size_bytes}, out);
-    }
-    return devsym__end(&call, status, "read", name);
+    devsym__symbol *symbol = devsym__begin_on(&call, registry, "read", name);
+    devsym__announce(&call);
+    return DEVSYM__END(
+        &call, read_bytes(registry, symbol, (devsym__range){(uint64_t)host, size_bytes}, out));
 }

@@ -1,12 +1,8 @@
-/* The frame around each public call:
+/* The frame around each public call. The work runs only if the call could begin:
  *
  *     devsym__call call;
- *     devsym_status status = devsym__begin(&call, registry);
- *     if (status == DEVSYM_OK) {
- *         status = ...;
- *     }
- *     return devsym__end(&call, status, "verb", name);
- */
+ *     devsym__begin(&call, registry, "verb", name);
+ *     return DEVSYM__END(&call, work(registry)); */
 #ifndef DEVSYM_API_CALL_H
 #define DEVSYM_API_CALL_H
 
@@ -14,6 +10,8 @@
 
 typedef struct {
     devsym__access access;
+    devsym_status status;    /* of its beginning */
+    const char *verb, *name; /* a failure's message is `verb "name": cause`; `name` may be NULL */
     devsym__watch watch;
 } devsym__call;
 
@@ -21,28 +19,35 @@ static inline bool devsym__is_watched(const devsym__call *call) {
     return call->access.registry && call->access.registry->monitor;
 }
 
-/* As devsym__begin_access. End the call whatever the result. */
-static inline devsym_status devsym__begin(devsym__call *call, devsym_registry *registry) {
-    const devsym_status status = devsym__begin_access(&call->access, registry);
+/* As devsym__begin_access. */
+static inline void devsym__begin(devsym__call *call, devsym_registry *registry, const char *verb,
+                                 const char *name) {
+    call->verb = verb;
+    call->name = name;
+    call->status = devsym__begin_access(&call->access, registry);
     if (devsym__is_watched(call)) {
         devsym__start_watch(&call->watch);
     }
-    return status;
 }
 
-/* devsym__begin, then devsym__find. */
-static inline devsym_status devsym__begin_on(devsym__call *call, devsym_registry *registry,
-                                             const char *name, devsym__symbol **symbol) {
-    DEVSYM__TRY(devsym__begin(call, registry));
-    return devsym__find(registry, name, symbol);
+/* The same for a call on one symbol, which this gives. */
+static inline devsym__symbol *devsym__begin_on(devsym__call *call, devsym_registry *registry,
+                                               const char *verb, const char *name) {
+    devsym__symbol *symbol = NULL;
+    devsym__begin(call, registry, verb, name);
+    if (call->status == DEVSYM_OK) {
+        call->status = devsym__find(registry, name, &symbol);
+    }
+    return symbol;
 }
 
-/* Undoes that and, on failure, publishes `verb "name": cause`. `name` may be NULL. */
-static inline devsym_status devsym__end(devsym__call *call, devsym_status status, const char *verb,
-                                        const char *name) {
-    status = devsym__conclude(status, verb, name);
+#define DEVSYM__END(call, work) \
+    devsym__end(call, (call)->status == DEVSYM_OK ? (work) : (call)->status)
+
+static inline devsym_status devsym__end(devsym__call *call, devsym_status status) {
+    status = devsym__conclude(status, call->verb, call->name);
     if (devsym__is_watched(call)) {
-        devsym__end_watch(call->access.registry, &call->watch, status, verb, name);
+        devsym__end_watch(call->access.registry, &call->watch, status, call->verb, call->name);
     }
     devsym__end_access(&call->access);
     return status;
@@ -57,9 +62,8 @@ static inline void devsym__announce_list(devsym__call *call, const char *verb,
     }
 }
 
-/* `name` may be NULL. */
-static inline void devsym__announce(devsym__call *call, const char *verb, const char *name) {
-    devsym__announce_list(call, verb, &name, 1);
+static inline void devsym__announce(devsym__call *call) {
+    devsym__announce_list(call, call->verb, &call->name, 1);
 }
 
 #endif

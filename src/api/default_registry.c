@@ -4,16 +4,15 @@
 
 #include "api/call.h"
 #include "api/references.h"
+#include "base/locks.h"
 #include "base/thread.h"
 #include "registry/globals.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <utlist.h>
 
-typedef struct listed {
-    devsym_registry *registry;
-    struct listed *next;
+typedef struct {
+    devsym_registry *key;
 } listed;
 
 /* Such as "scene#12". No name is used twice, so a name that was released stays unknown. */
@@ -22,69 +21,38 @@ typedef struct {
 } copy_name;
 
 typedef struct {
-    const void *device;
+    const void *key; /* its device address */
     devsym_registry *registry;
     copy_name name;
-    UT_hash_handle hh;
 } copy;
 
-/* The order of locks is `opening`, a registry's, then `lock`, which guards the two tables. */
-static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER, lock = PTHREAD_MUTEX_INITIALIZER;
-static listed *registries;
-static copy *copies;
+/* Under DEVSYM__DEFAULTS_LOCK. A thread that opens a registry holds DEVSYM__OPENING_LOCK. */
+static devsym__hash registries, copies;
 static _Atomic uint64_t copy_count;
-
-static void take_lock(void) {
-    pthread_mutex_lock(&lock);
-}
-
-static void drop_lock(void) {
-    pthread_mutex_unlock(&lock);
-}
-
-static void reset_in_child(void) {
-    pthread_mutex_init(&opening, NULL);
-    drop_lock();
-}
-
-__attribute__((constructor)) static void watch_forks(void) {
-    (void)pthread_atfork(take_lock, drop_lock, reset_in_child);
-}
 
 /* ---- Registries ----------------------------------------------------------------------------- */
 
-static void drop_copy(copy *entry) {
-    HASH_DEL(copies, entry); // NOLINT(clang-analyzer-unix.Malloc): uthash unlinks it
-    free(entry);
-}
-
 static void forget(devsym_registry *registry) {
-    take_lock();
-    listed *found = NULL;
-    LL_SEARCH_SCALAR(registries, found, registry, registry);
-    LL_DELETE(registries, found); // NOLINT(clang-analyzer-core.NullDereference): it is there
-    free(found);
-    for (copy *entry = copies, *next; entry; entry = next) {
-        next = entry->hh.next;
+    DEVSYM__HOLD(DEVSYM__DEFAULTS_LOCK);
+    devsym__hash_remove(&registries, devsym__hash_find(registries, &registry, sizeof(listed)));
+    for (copy *entry = devsym__hash_next(copies, NULL), *next; entry; entry = next) {
+        next = devsym__hash_next(copies, entry);
         if (entry->registry == registry) {
-            drop_copy(entry);
+            devsym__hash_remove(&copies, entry);
         }
     }
-    drop_lock();
 }
 
 /* With a NULL `context`, any registry of the back end. */
 static devsym_registry *find_listed(devsym_backend backend, const uint64_t *context) {
-    devsym_registry *found = NULL;
-    take_lock();
-    for (const listed *entry = registries; entry && !found; entry = entry->next) {
-        const devsym__device *device = &entry->registry->engine.device;
+    DEVSYM__HOLD(DEVSYM__DEFAULTS_LOCK);
+    for (const listed *entry = NULL; (entry = devsym__hash_next(registries, entry));) {
+        const devsym__device *device = &entry->key->engine.device;
         if (device->backend->id == backend && (!context || device->identity.context == *context)) {
-            found = entry->registry;
+            return entry->key;
         }
     }
-    drop_lock();
-    return found;
+    return NULL;
 }
 
 /* Sets NULL if there is none. The first search does not ask for the context, which could create one
@@ -99,25 +67,24 @@ static devsym_status find_current(devsym_backend backend, devsym_registry **regi
     return DEVSYM_OK;
 }
 
+static bool list_registry(listed entry) {
+    DEVSYM__HOLD(DEVSYM__DEFAULTS_LOCK);
+    return devsym__hash_add(&registries, &entry, sizeof entry, sizeof entry) != NULL;
+}
+
 static devsym_status open_listed(devsym_backend backend, devsym_registry **registry) {
-    listed *entry = devsym__allocate(1, sizeof *entry);
-    if (!entry) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
     devsym_options options = DEVSYM_OPTIONS_INIT;
     options.backend = backend;
-    const devsym_status status = devsym_open(&entry->registry, &options);
-    if (status != DEVSYM_OK) {
-        free(entry);
-        return status;
+    DEVSYM__TRY(devsym_open(registry, &options));
+    (*registry)->forget = forget;
+    if (!list_registry((listed){*registry})) {
+        (*registry)->forget = NULL;
+        DEVSYM__QUIETLY(devsym_close(*registry));
+        *registry = NULL;
+        return DEVSYM_ERROR_NO_MEMORY;
     }
     /* Nothing will end its workers, and a plug-in that is loaded again will find it again. */
     devsym__stay_loaded();
-    entry->registry->forget = forget;
-    *registry = entry->registry;
-    take_lock();
-    LL_PREPEND(registries, entry);
-    drop_lock();
     return DEVSYM_OK;
 }
 
@@ -128,13 +95,9 @@ devsym_status devsym__default_registry(devsym_backend backend, devsym_registry *
         devsym__release_unloaded(*registry);
         return DEVSYM_OK;
     }
-    pthread_mutex_lock(&opening);
-    devsym_status status = find_current(backend, registry);
-    if (status == DEVSYM_OK && !*registry) {
-        status = open_listed(backend, registry);
-    }
-    pthread_mutex_unlock(&opening);
-    return status;
+    DEVSYM__HOLD(DEVSYM__OPENING_LOCK);
+    DEVSYM__TRY(find_current(backend, registry));
+    return *registry ? DEVSYM_OK : open_listed(backend, registry);
 }
 
 devsym_registry *devsym_default_registry(void) {
@@ -149,22 +112,13 @@ devsym_registry *devsym_default_registry(void) {
 /* An address that is listed already belonged to a symbol that was released by name, or to a context
  * that is gone. */
 static devsym_status list_copy(const copy *wanted) {
-    take_lock();
-    copy *entry = NULL;
-    HASH_FIND_PTR(copies, &wanted->device, entry);
-    if (entry) {
-        entry->registry = wanted->registry;
-        entry->name = wanted->name;
-    } else if ((entry = devsym__allocate(1, sizeof *entry))) {
-        *entry = *wanted;
-        HASH_ADD_PTR(copies, device, entry);
-        if (!entry->hh.tbl) {
-            free(entry);
-            entry = NULL;
-        }
+    DEVSYM__HOLD(DEVSYM__DEFAULTS_LOCK);
+    copy *entry = DEVSYM__HASH_FIND(copies, wanted->key);
+    if (!entry) {
+        return DEVSYM__NEED(DEVSYM__HASH_ADD(&copies, *wanted));
     }
-    drop_lock();
-    return entry ? DEVSYM_OK : DEVSYM_ERROR_NO_MEMORY;
+    *entry = *wanted;
+    return DEVSYM_OK;
 }
 
 static devsym_status upload_copy(devsym__symbol *symbol, copy *made, devsym__timing timing) {
@@ -172,7 +126,7 @@ static devsym_status upload_copy(devsym__symbol *symbol, copy *made, devsym__tim
     DEVSYM__TRY(devsym__check_before(made->registry, symbols, DEVSYM__TO_UPLOAD, timing.is_async));
     DEVSYM__TRY(devsym__upload(&made->registry->engine, symbols, timing));
     symbol->has_fixed_address = true;
-    made->device = (const void *)symbol->root->content.start;
+    made->key = (const void *)symbol->root->content.start;
     return list_copy(made);
 }
 
@@ -180,9 +134,9 @@ static devsym_status make_copy(copy *made, const devsym_type *type, void *host, 
                                devsym__timing timing) {
     devsym_registry *registry = made->registry;
     const char *name = made->name.text;
-    DEVSYM__TRY(devsym__check_newcomer(registry, name, type, host));
+
     DEVSYM__TRY(devsym__refuse_capture(&registry->engine.transport, timing.stream));
-    DEVSYM__TRY(devsym__add_symbol_at(registry, name, type, host, NULL, 0));
+    DEVSYM__TRY(devsym__register_object(registry, name, type, host));
     devsym__symbol *symbol = devsym__look_up(registry, name);
     symbol->is_input = is_const;
     const devsym_status status = upload_copy(symbol, made, timing);
@@ -208,16 +162,12 @@ static devsym_status to_device(devsym_backend backend, const devsym_type *type, 
     (void)snprintf(made.name.text, sizeof made.name.text, "%.64s#%" PRIu64,
                    type->name ? type->name : "", ++copy_count);
     devsym__call call;
-    status = devsym__begin(&call, made.registry);
-    devsym__announce(&call, "to_device", made.name.text);
-    if (status == DEVSYM_OK) {
-        status = make_copy(&made, type, (void *)host, is_const, timing);
-    }
-    if (status == DEVSYM_OK) {
-        /* The caller's variable is a pointer of another type. */
-        memcpy(device, &made.device, sizeof made.device);
-    }
-    return devsym__end(&call, status, "to_device", made.name.text);
+    devsym__begin(&call, made.registry, "to_device", made.name.text);
+    devsym__announce(&call);
+    DEVSYM__TRY(DEVSYM__END(&call, make_copy(&made, type, (void *)host, is_const, timing)));
+    /* The caller's variable is a pointer of another type. */
+    memcpy(device, &made.key, sizeof made.key);
+    return DEVSYM_OK;
 }
 
 devsym_status devsym__to_device(devsym_backend backend, const devsym_type *type, const void *host,
@@ -232,11 +182,9 @@ devsym_status devsym__to_device_async(devsym_backend backend, const devsym_type 
 }
 
 static bool find_copy(const void *device, copy *found) {
-    copy *entry = NULL;
-    take_lock();
-    HASH_FIND_PTR(copies, &device, entry);
+    DEVSYM__HOLD(DEVSYM__DEFAULTS_LOCK);
+    copy *entry = DEVSYM__HASH_FIND(copies, device);
     *found = entry ? *entry : (copy){0};
-    drop_lock();
     return entry != NULL;
 }
 
@@ -250,10 +198,8 @@ static devsym_status refuse_address(const void *device, const char *verb) {
 }
 
 const char *devsym_name_of(const void *device) {
-    copy *entry = NULL;
-    take_lock();
-    HASH_FIND_PTR(copies, &device, entry);
-    drop_lock();
+    DEVSYM__HOLD(DEVSYM__DEFAULTS_LOCK);
+    copy *entry = DEVSYM__HASH_FIND(copies, device);
     if (!entry) {
         (void)refuse_address(device, "name_of");
     }
@@ -268,13 +214,11 @@ static devsym_status call_on(const void *device, const char *verb,
     const devsym_status status =
         find_copy(device, &found) ? call(found.registry, found.name.text) : DEVSYM_ERROR_NOT_FOUND;
     if (status == DEVSYM_ERROR_NOT_FOUND || (status == DEVSYM_OK && call == devsym_release)) {
-        copy *entry = NULL;
-        take_lock();
-        HASH_FIND_PTR(copies, &device, entry);
+        DEVSYM__HOLD(DEVSYM__DEFAULTS_LOCK);
+        copy *entry = DEVSYM__HASH_FIND(copies, device);
         if (entry && strcmp(entry->name.text, found.name.text) == 0) {
-            drop_copy(entry);
+            devsym__hash_remove(&copies, entry);
         }
-        drop_lock();
     }
     return status == DEVSYM_ERROR_NOT_FOUND ? refuse_address(device, verb) : status;
 }

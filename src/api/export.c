@@ -95,7 +95,7 @@ static devsym_status find_when_ready(devsym_registry *registry, const char *name
 /* From the device, because a kernel may have changed the struct and the host's may be gone. */
 static devsym_status read_elements(devsym__engine *engine, const devsym__symbol *symbol,
                                    devsym_stream stream, devsym__elements *elements) {
-    const devsym__tensor_type *type = NULL;
+    const devsym__array_type *type = NULL;
     DEVSYM__TRY(devsym__require_array_type(symbol->type, &type));
     devsym__array_struct value;
     DEVSYM__TRY(devsym__move_bytes(
@@ -117,7 +117,7 @@ static devsym_status find_payload(const devsym__symbol *symbol, devsym__range ra
         return DEVSYM_OK;
     }
     const devsym__table *table = &symbol->mapping->table;
-    const devsym__block *block = devsym__block_at(&table->blocks, range.start, &(size_t){0});
+    const devsym__block *block = devsym__block_at(&table->blocks, range.start, NULL);
     if (!block || !devsym__range_holds(devsym__range_of_block(block), range) ||
         block->device == symbol->root->content.start) {
         return DEVSYM__FAIL(DEVSYM_ERROR_DEVICE_DATA,
@@ -151,13 +151,13 @@ static devsym_status export_symbol(devsym_registry *registry, const char *name,
                             symbol->type->name);
     }
     DEVSYM__TRY(devsym__range_of(&made.elements, DEVSYM_ERROR_DEVICE_DATA, &range));
-    DEVSYM__TRY(range.size_bytes ? find_payload(symbol, range, &made.held.payload) : DEVSYM_OK);
+    if (range.size_bytes) {
+        DEVSYM__TRY(find_payload(symbol, range, &made.held.payload));
+    }
     DEVSYM__TRY(
         devsym__check_before(registry, (devsym__symbols){&symbol, 1}, DEVSYM__TO_USE, true));
     exported *self = devsym__allocate(1, sizeof *self);
-    if (!self) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(self));
     *self = made;
     if (self->held.payload) {
         self->held.payload->references++;
@@ -184,13 +184,10 @@ static devsym_status export_symbol(devsym_registry *registry, const char *name,
 static devsym_status export_call(devsym_registry *registry, const char *name, devsym_stream stream,
                                  const void *tensor, bool is_versioned, exported **result) {
     devsym__call call;
-    devsym_status status = devsym__begin(&call, registry);
-    devsym__announce(&call, "export", name);
-    if (status == DEVSYM_OK) {
-        status = tensor ? export_symbol(registry, name, stream, is_versioned, result)
-                        : DEVSYM__REQUIRE(tensor);
-    }
-    return devsym__end(&call, status, "export", name);
+    devsym__begin(&call, registry, "export", name);
+    devsym__announce(&call);
+    return DEVSYM__END(&call, tensor ? export_symbol(registry, name, stream, is_versioned, result)
+                                     : DEVSYM__REQUIRE(tensor));
 }
 
 devsym_status devsym_export_dlpack(devsym_registry *registry, const char *name,

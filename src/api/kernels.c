@@ -8,11 +8,8 @@
 static devsym_status call_op(devsym_registry *registry, devsym__request request,
                              devsym_stream stream) {
     devsym__call call;
-    devsym_status status = devsym__begin(&call, registry);
-    if (status == DEVSYM_OK) {
-        status = devsym__operate(registry, &request, stream);
-    }
-    return devsym__end(&call, status, devsym__op_verb(request.op), request.names[0]);
+    devsym__begin(&call, registry, devsym__op_verb(request.op), request.names[0]);
+    return DEVSYM__END(&call, devsym__operate(registry, &request, stream));
 }
 
 devsym_status devsym_fill(devsym_registry *registry, const char *target, long double value,
@@ -48,20 +45,18 @@ devsym_status devsym_max(devsym_registry *registry, const char *name, long doubl
 
 devsym_status devsym_prepare(devsym_registry *registry) {
     devsym__call call;
-    const devsym_status status = devsym__begin(&call, registry);
-    devsym__announce(&call, "prepare", NULL);
-    return devsym__end(&call, status == DEVSYM_OK ? devsym__prepare(registry) : status, "prepare",
-                       NULL);
+    devsym__begin(&call, registry, "prepare", NULL);
+    devsym__announce(&call);
+    return DEVSYM__END(&call, devsym__prepare(registry));
+}
+
+static devsym_status check_kernels(devsym_registry *registry) {
+    DEVSYM__TRY(devsym__check_kernels(registry));
+    return devsym__check_after_waiting(registry);
 }
 
 devsym_status devsym_check_kernels(devsym_registry *registry) {
     devsym__call call;
-    devsym_status status = devsym__begin(&call, registry);
-    if (status == DEVSYM_OK) {
-        status = devsym__check_kernels(registry);
-    }
-    if (status == DEVSYM_OK) {
-        status = devsym__check_after_waiting(registry);
-    }
-    return devsym__end(&call, status, "check_kernels", NULL);
+    devsym__begin(&call, registry, "check_kernels", NULL);
+    return DEVSYM__END(&call, check_kernels(registry));
 }

@@ -32,11 +32,12 @@ devsym_status devsym_close(devsym_registry *registry) {
         return DEVSYM_OK;
     }
     devsym__call call;
-    const devsym_status entered = devsym__begin(&call, registry);
+    devsym__begin(&call, registry, "close", NULL);
+    const devsym_status entered = call.status;
     if (entered == DEVSYM_ERROR_STATE ||
         (entered == DEVSYM_OK &&
          devsym__refuse_capture(&registry->engine.transport, NULL) == DEVSYM_ERROR_STATE)) {
-        return devsym__end(&call, DEVSYM_ERROR_STATE, "close", NULL);
+        return devsym__end(&call, DEVSYM_ERROR_STATE);
     }
     if (registry->forget) {
         registry->forget(registry);

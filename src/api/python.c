@@ -31,9 +31,8 @@ static devsym_status finish_stream(devsym_registry *registry, devsym_stream stre
 
 devsym_status devsym__finish_stream(devsym_registry *registry, devsym_stream stream) {
     devsym__call call;
-    const devsym_status status = devsym__begin(&call, registry);
-    return devsym__end(&call, status == DEVSYM_OK ? finish_stream(registry, stream) : status,
-                       "wait", NULL);
+    devsym__begin(&call, registry, "wait", NULL);
+    return DEVSYM__END(&call, finish_stream(registry, stream));
 }
 
 static devsym_status order_streams(devsym_registry *registry, devsym_stream earlier,
@@ -59,10 +58,8 @@ static devsym_status order_streams(devsym_registry *registry, devsym_stream earl
 devsym_status devsym__order_streams(devsym_registry *registry, devsym_stream earlier,
                                     devsym_stream later) {
     devsym__call call;
-    const devsym_status status = devsym__begin(&call, registry);
-    return devsym__end(&call,
-                       status == DEVSYM_OK ? order_streams(registry, earlier, later) : status,
-                       "order streams", NULL);
+    devsym__begin(&call, registry, "order streams", NULL);
+    return DEVSYM__END(&call, order_streams(registry, earlier, later));
 }
 
 /* ---- Device memory -------------------------------------------------------------------------- */
@@ -70,9 +67,8 @@ devsym_status devsym__order_streams(devsym_registry *registry, devsym_stream ear
 static devsym_status find_block(const devsym__symbol *symbol, devsym__range range,
                                 const devsym__block **block) {
     DEVSYM__TRY(devsym__check_state(symbol, true));
-    *block = devsym__block_at(&symbol->mapping->table.blocks, range.start, &(size_t){0});
-    if (!*block || ((*block)->flags & DEVSYM__BLOCK_DEAD) ||
-        !devsym__range_holds(devsym__range_of_block(*block), range)) {
+    *block = devsym__block_at(&symbol->mapping->table.blocks, range.start, NULL);
+    if (!*block || !devsym__range_holds(devsym__range_of_block(*block), range)) {
         return DEVSYM__FAIL(DEVSYM_ERROR_DEVICE_DATA,
                             "a pointer or a count on the device leads outside its memory, to the "
                             "%" PRIu64 " bytes at %p",
@@ -95,12 +91,9 @@ static devsym_status read_at(devsym__engine *engine, devsym__symbol *symbol, dev
 devsym_status devsym__read_at(devsym_registry *registry, const char *name, uint64_t address,
                               void *out, size_t size_bytes) {
     devsym__call call;
-    devsym__symbol *symbol = NULL;
-    devsym_status status = devsym__begin_on(&call, registry, name, &symbol);
-    if (status == DEVSYM_OK) {
-        status = read_at(&registry->engine, symbol, (devsym__range){address, size_bytes}, out);
-    }
-    return devsym__end(&call, status, "read", name);
+    devsym__symbol *symbol = devsym__begin_on(&call, registry, "read", name);
+    return DEVSYM__END(
+        &call, read_at(&registry->engine, symbol, (devsym__range){address, size_bytes}, out));
 }
 
 static devsym_status hold_at(devsym_registry *registry, const devsym__symbol *symbol,
@@ -128,21 +121,15 @@ static devsym_status hold_at(devsym_registry *registry, const devsym__symbol *sy
 devsym_status devsym__hold_at(devsym_registry *registry, const char *name, uint64_t address,
                               size_t size_bytes, devsym__export **hold) {
     devsym__call call;
-    devsym__symbol *symbol = NULL;
-    devsym_status status = devsym__begin_on(&call, registry, name, &symbol);
-    if (status == DEVSYM_OK) {
-        status = hold_at(registry, symbol, (devsym__range){address, size_bytes}, hold);
-    }
-    return devsym__end(&call, status, "view", name);
+    devsym__symbol *symbol = devsym__begin_on(&call, registry, "view", name);
+    return DEVSYM__END(&call,
+                       hold_at(registry, symbol, (devsym__range){address, size_bytes}, hold));
 }
 
 devsym_status devsym__drop_hold(devsym__export *hold) {
     devsym__call call;
-    const devsym_status status = devsym__begin(&call, hold->registry);
-    if (status == DEVSYM_OK) {
-        devsym__drop_export(hold);
-    }
-    return devsym__end(&call, status, "view", NULL);
+    devsym__begin(&call, hold->registry, "view", NULL);
+    return DEVSYM__END(&call, (devsym__drop_export(hold), DEVSYM_OK));
 }
 
 static devsym_status reclaim(devsym_registry *registry) {
@@ -155,6 +142,6 @@ static devsym_status reclaim(devsym_registry *registry) {
 
 devsym_status devsym__reclaim(devsym_registry *registry) {
     devsym__call call;
-    const devsym_status status = devsym__begin(&call, registry);
-    return devsym__end(&call, status == DEVSYM_OK ? reclaim(registry) : status, "release", NULL);
+    devsym__begin(&call, registry, "release", NULL);
+    return DEVSYM__END(&call, reclaim(registry));
 }

@@ -18,7 +18,7 @@ static void destroy_symbols(devsym__engine *engine, const devsym__symbol_vector 
     for (size_t i = 0; i < dying->count; i++) {
         devsym__unclaim_global(engine, dying->items[i]);
     }
-    devsym__let_go(engine, (devsym__symbols){dying->items, dying->count});
+    devsym__let_go(engine, DEVSYM__SYMBOLS_IN(dying));
 }
 
 static void dispose_release(devsym__pending *pending) {
@@ -63,13 +63,12 @@ static devsym_status release_later(devsym_registry *registry, devsym__symbols sy
                                    devsym__symbol_vector *dying, devsym_stream stream) {
     devsym__engine *engine = &registry->engine;
     devsym__pending *pending = NULL;
-    DEVSYM__TRY(devsym__check_before(registry, (devsym__symbols){dying->items, dying->count},
-                                     DEVSYM__TO_RELEASE, true));
-    DEVSYM__TRY(devsym__prepare_release(engine, (devsym__symbols){dying->items, dying->count}));
+    DEVSYM__TRY(
+        devsym__check_before(registry, DEVSYM__SYMBOLS_IN(dying), DEVSYM__TO_RELEASE, true));
+    DEVSYM__TRY(devsym__prepare_release(engine, DEVSYM__SYMBOLS_IN(dying)));
     DEVSYM__TRY(
         devsym__pending_create(&engine->transport, sizeof(pending_release), stream, &pending));
-    const devsym_status status =
-        devsym__zero_roots(engine, (devsym__symbols){dying->items, dying->count}, pending);
+    const devsym_status status = devsym__zero_roots(engine, DEVSYM__SYMBOLS_IN(dying), pending);
     if (status != DEVSYM_OK) {
         devsym__pending_destroy(&engine->transport, pending);
         return status;
@@ -82,23 +81,33 @@ static devsym_status release_later(devsym_registry *registry, devsym__symbols sy
     return DEVSYM_OK;
 }
 
-static devsym_status release(devsym_registry *registry, devsym__symbols symbols,
-                             devsym__timing timing, devsym__symbol_vector *dying) {
-    DEVSYM__TRY(timing.is_async ? devsym__refuse_capture(&registry->engine.transport, timing.stream)
-                                : DEVSYM_OK);
-    for (size_t i = 0; i < symbols.count; i++) {
-        devsym__symbol *symbol = symbols.items[i];
-        if (symbol->awaits_delivery && !timing.is_async) {
-            return devsym__check_state(symbol, false);
-        }
-        DEVSYM__TRY(*references_of(symbol) == 1 ? DEVSYM__PUSH(dying, symbol) : DEVSYM_OK);
+/* Sets `*gives_back` if adopted memory is about to return to its owner. */
+static devsym_status release(devsym_registry *registry, const char *const *names, size_t count,
+                             devsym__timing timing, bool *gives_back) {
+    devsym__symbols symbols;
+    DEVSYM__SCOPED devsym__symbol_vector dying = {0};
+    DEVSYM__TRY(devsym__select_usual(registry, names, count, &symbols));
+    if (timing.is_async) {
+        DEVSYM__TRY(devsym__refuse_capture(&registry->engine.transport, timing.stream));
     }
-    if (dying->count == 0) {
+    DEVSYM__EACH(symbol, &symbols) {
+        if ((*symbol)->awaits_delivery && !timing.is_async) {
+            return devsym__check_state(*symbol, false);
+        }
+        if (*references_of(*symbol) == 1) {
+            DEVSYM__TRY(DEVSYM__PUSH(&dying, *symbol));
+        }
+    }
+    if (dying.count == 0) {
         drop_references(registry, symbols);
         return DEVSYM_OK;
     }
-    return timing.is_async ? release_later(registry, symbols, dying, timing.stream)
-                           : release_now(registry, symbols, dying);
+    if (timing.is_async) {
+        return release_later(registry, symbols, &dying, timing.stream);
+    }
+    DEVSYM__TRY(release_now(registry, symbols, &dying));
+    *gives_back = registry->engine.pool.returned != NULL;
+    return DEVSYM_OK;
 }
 
 /* An adopted tensor that a release gives back may be one of the registry's own exports. Its payload
@@ -116,20 +125,11 @@ static void drop_returned_exports(devsym_registry *registry) {
 static devsym_status release_names(devsym_registry *registry, const char *const *names,
                                    size_t count, devsym__timing timing) {
     devsym__call call;
-    devsym__symbols symbols;
-    devsym__symbol_vector dying = {0};
-    devsym_status status = devsym__begin(&call, registry);
+    bool gives_back = false;
+    devsym__begin(&call, registry, "release", names && count == 1 ? names[0] : NULL);
     devsym__announce_list(&call, timing.is_async ? "release_async" : "release", names, count);
-    if (status == DEVSYM_OK) {
-        status = devsym__select_usual(registry, names, count, &symbols);
-    }
-    if (status == DEVSYM_OK) {
-        status = release(registry, symbols, timing, &dying);
-    }
-    const bool gives_back = status == DEVSYM_OK && !timing.is_async && dying.count > 0 &&
-                            registry->engine.pool.returned;
-    free(dying.items);
-    status = devsym__end(&call, status, "release", names && count == 1 ? names[0] : NULL);
+    const devsym_status status =
+        DEVSYM__END(&call, release(registry, names, count, timing, &gives_back));
     if (gives_back) {
         drop_returned_exports(registry);
     }
@@ -150,15 +150,16 @@ devsym_status devsym_release_async(devsym_registry *registry, const char *const 
     return release_names(registry, names, count, (devsym__timing){true, stream});
 }
 
-static devsym_status release_unloaded(devsym_registry *registry, devsym__symbol_vector *dying) {
+static devsym_status release_unloaded(devsym_registry *registry) {
+    DEVSYM__SCOPED devsym__symbol_vector dying = {0};
     const uint64_t unloaded_count = devsym__unloaded_count;
     for (devsym__named *named = registry->names; named; named = named->hh.next) {
         if (named->symbol.is_unloaded && named->references == 1 && !named->symbol.awaits_delivery) {
-            DEVSYM__TRY(DEVSYM__PUSH(dying, &named->symbol));
+            DEVSYM__TRY(DEVSYM__PUSH(&dying, &named->symbol));
         }
     }
-    if (dying->count > 0) {
-        DEVSYM__TRY(release_now(registry, (devsym__symbols){dying->items, dying->count}, dying));
+    if (dying.count > 0) {
+        DEVSYM__TRY(release_now(registry, DEVSYM__SYMBOLS_IN(&dying), &dying));
     }
     registry->unloaded_count = unloaded_count;
     return DEVSYM_OK;
@@ -169,24 +170,18 @@ void devsym__release_unloaded(devsym_registry *registry) {
         return;
     }
     devsym__access access;
-    devsym__symbol_vector dying = {0};
     devsym__hold_cause(true);
     if (devsym__begin_access(&access, registry) == DEVSYM_OK) {
-        (void)release_unloaded(registry, &dying);
+        (void)release_unloaded(registry);
     }
     devsym__hold_cause(false);
-    free(dying.items);
     devsym__end_access(&access);
 }
 
 devsym_status devsym_retain(devsym_registry *registry, const char *name) {
     devsym__call call;
-    devsym__symbol *symbol = NULL;
-    const devsym_status status = devsym__begin_on(&call, registry, name, &symbol);
-    if (status == DEVSYM_OK) {
-        ++*references_of(symbol);
-    }
-    return devsym__end(&call, status, "retain", name);
+    devsym__symbol *symbol = devsym__begin_on(&call, registry, "retain", name);
+    return DEVSYM__END(&call, (++*references_of(symbol), DEVSYM_OK));
 }
 
 /* A close cannot be tried again, and must not leave globals pointing into freed memory. */
@@ -239,7 +234,7 @@ static devsym_status trim(devsym_registry *registry) {
 
 devsym_status devsym_trim(devsym_registry *registry) {
     devsym__call call;
-    const devsym_status status = devsym__begin(&call, registry);
-    devsym__announce(&call, "trim", NULL);
-    return devsym__end(&call, status == DEVSYM_OK ? trim(registry) : status, "trim", NULL);
+    devsym__begin(&call, registry, "trim", NULL);
+    devsym__announce(&call);
+    return DEVSYM__END(&call, trim(registry));
 }

@@ -8,9 +8,6 @@
 devsym_status devsym_report(devsym_registry *registry, const char *const *names, size_t count,
                             uint32_t flags, FILE *file) {
     devsym__call call;
-    devsym_status status = devsym__begin(&call, registry);
-    if (status == DEVSYM_OK) {
-        status = devsym__report(registry, names, count, flags, file);
-    }
-    return devsym__end(&call, status, "report", NULL);
+    devsym__begin(&call, registry, "report", NULL);
+    return DEVSYM__END(&call, devsym__report(registry, names, count, flags, file));
 }

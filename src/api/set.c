@@ -27,6 +27,7 @@ static devsym_status send(const void *argument, devsym__symbol *symbol) {
 }
 
 static devsym_status bind_and_send(devsym_registry *registry, const setting *self) {
+    DEVSYM__TRY(devsym__refuse_capture(&registry->engine.transport, NULL));
     if (self->element_bytes) {
         const uint64_t room = self->binding->size_bytes / self->element_bytes;
         if ((uint64_t)self->count > room) {
@@ -62,13 +63,7 @@ devsym_status devsym__set(const devsym__bind_line *binding, int64_t count, size_
     setting self = {binding, count, element_bytes, NULL};
     DEVSYM__TRY(devsym__conclude(find_owner(&self), "set", binding->name));
     devsym__call call;
-    devsym_status status = devsym__begin(&call, self.registry);
-    devsym__announce(&call, "set", binding->name);
-    if (status == DEVSYM_OK) {
-        status = devsym__refuse_capture(&self.registry->engine.transport, NULL);
-    }
-    if (status == DEVSYM_OK) {
-        status = bind_and_send(self.registry, &self);
-    }
-    return devsym__end(&call, status, "set", binding->name);
+    devsym__begin(&call, self.registry, "set", binding->name);
+    devsym__announce(&call);
+    return DEVSYM__END(&call, bind_and_send(self.registry, &self));
 }

@@ -21,6 +21,15 @@ static const char *verb_of(const devsym__medium *medium) {
     return medium->write ? "save" : "restore";
 }
 
+static devsym_status pass_stream(devsym_registry *registry, const char *const *names, size_t count,
+                                 const devsym__medium *medium,
+                                 const devsym_snapshot_options *options) {
+    devsym__byte_stream stream = {0};
+    DEVSYM__SCOPE(&stream.buffer);
+    DEVSYM__TRY(devsym__byte_stream_open(&stream, medium, options));
+    return (medium->write ? devsym__save : devsym__restore)(registry, names, count, &stream);
+}
+
 /* `prepared` is the result of the caller's own checks. */
 static devsym_status run(devsym_status prepared, devsym_registry *registry,
                          const char *const *names, size_t count, const devsym__medium *medium,
@@ -29,17 +38,9 @@ static devsym_status run(devsym_status prepared, devsym_registry *registry,
         return devsym__conclude(prepared, verb_of(medium), NULL);
     }
     devsym__call call;
-    devsym__byte_stream stream = {0};
-    devsym_status status = devsym__begin(&call, registry);
-    devsym__announce_list(&call, verb_of(medium), names, count);
-    if (status == DEVSYM_OK) {
-        status = devsym__byte_stream_open(&stream, medium, options);
-    }
-    if (status == DEVSYM_OK) {
-        status = (medium->write ? devsym__save : devsym__restore)(registry, names, count, &stream);
-    }
-    devsym__byte_stream_close(&stream);
-    return devsym__end(&call, status, verb_of(medium), NULL);
+    devsym__begin(&call, registry, verb_of(medium), NULL);
+    devsym__announce_list(&call, call.verb, names, count);
+    return DEVSYM__END(&call, pass_stream(registry, names, count, medium, options));
 }
 
 /* ---- Files ---------------------------------------------------------------------------------- */

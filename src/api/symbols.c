@@ -7,48 +7,38 @@
 devsym_status devsym_register(devsym_registry *registry, const char *name, const devsym_type *type,
                               void *host) {
     devsym__call call;
-    devsym_status status = devsym__begin(&call, registry);
-    if (status == DEVSYM_OK) {
-        status = devsym__register_global(registry, name, type, host);
-    }
-    return devsym__end(&call, status, "register", name);
+    devsym__begin(&call, registry, "register", name);
+    return DEVSYM__END(&call, devsym__register_global(registry, name, type, host));
 }
 
 devsym_status devsym_register_object(devsym_registry *registry, const char *name,
                                      const devsym_type *type, void *host) {
     devsym__call call;
-    devsym_status status = devsym__begin(&call, registry);
-    if (status == DEVSYM_OK) {
-        status = devsym__check_newcomer(registry, name, type, host);
+    devsym__begin(&call, registry, "register", name);
+    return DEVSYM__END(&call, devsym__register_object(registry, name, type, host));
+}
+
+static devsym_status set_context(devsym__engine *engine, devsym__symbol *symbol,
+                                 const void *context) {
+    if (devsym__is_bound_array(symbol)) {
+        return DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT,
+                            "it is a bound array; give DEVSYM_WITH to DEVSYM_BIND_ARRAY");
     }
-    if (status == DEVSYM_OK) {
-        status = devsym__add_symbol_at(registry, name, type, host, NULL, 0);
-    }
-    return devsym__end(&call, status, "register", name);
+    devsym__set_context(engine, symbol, context);
+    return DEVSYM_OK;
 }
 
 devsym_status devsym_set_context(devsym_registry *registry, const char *name, const void *context) {
     devsym__call call;
-    devsym__symbol *symbol = NULL;
-    devsym_status status = devsym__begin_on(&call, registry, name, &symbol);
-    if (status == DEVSYM_OK && devsym__is_bound_array(symbol)) {
-        status = DEVSYM__FAIL(DEVSYM_ERROR_ARGUMENT,
-                              "it is a bound array; give DEVSYM_WITH to DEVSYM_BIND_ARRAY");
-    }
-    if (status == DEVSYM_OK) {
-        devsym__set_context(&registry->engine, symbol, context);
-    }
-    return devsym__end(&call, status, "set_context", name);
+    devsym__symbol *symbol = devsym__begin_on(&call, registry, "set_context", name);
+    return DEVSYM__END(&call, set_context(&registry->engine, symbol, context));
 }
 
 static devsym_status register_in(devsym_registry *registry, const char *name,
                                  const devsym_type *type, void *host, devsym__code code) {
     devsym__call call;
-    devsym_status status = devsym__begin(&call, registry);
-    if (status == DEVSYM_OK) {
-        status = devsym__register_variable(registry, name, type, host, code);
-    }
-    return devsym__end(&call, status, "register", name);
+    devsym__begin(&call, registry, "register", name);
+    return DEVSYM__END(&call, devsym__register_variable(registry, name, type, host, code));
 }
 
 devsym_status devsym_register_in_module(devsym_registry *registry, const char *name,
@@ -71,9 +61,6 @@ devsym_status devsym_register_beside(devsym_registry *registry, const char *name
 
 devsym_status devsym__bind(devsym_registry *registry, const devsym__bind_line *binding) {
     devsym__call call;
-    devsym_status status = devsym__begin(&call, registry);
-    if (status == DEVSYM_OK) {
-        status = devsym__bind_global(registry, binding);
-    }
-    return devsym__end(&call, status, "bind", binding->name);
+    devsym__begin(&call, registry, "bind", binding->name);
+    return DEVSYM__END(&call, devsym__bind_global(registry, binding));
 }

@@ -10,7 +10,9 @@ static devsym_status transfer(devsym_registry *registry, devsym__way way, const 
         DEVSYM__TRY(devsym__need_host(symbols.items[i]));
     }
     DEVSYM__TRY(devsym__refuse_capture(&registry->engine.transport, timing.stream));
-    DEVSYM__TRY(way == DEVSYM__DOWN ? devsym__check_launches(registry) : DEVSYM_OK);
+    if (way == DEVSYM__DOWN) {
+        DEVSYM__TRY(devsym__check_launches(registry));
+    }
     if (symbols.count == 0) {
         return DEVSYM_OK;
     }
@@ -29,16 +31,12 @@ static devsym_status transfer(devsym_registry *registry, devsym__way way, const 
 
 static devsym_status transfer_call(devsym_registry *registry, devsym__way way,
                                    const char *const *names, size_t count, devsym__timing timing) {
-    devsym__call call;
-    devsym_status status = devsym__begin(&call, registry);
     static const char *const verbs[2][2] = {
         [DEVSYM__UP] = {"upload", "upload_async"}, [DEVSYM__DOWN] = {"download", "download_async"}};
+    devsym__call call;
+    devsym__begin(&call, registry, verbs[way][false], names && count == 1 ? names[0] : NULL);
     devsym__announce_list(&call, verbs[way][timing.is_async], names, count);
-    if (status == DEVSYM_OK) {
-        status = transfer(registry, way, names, count, timing);
-    }
-    return devsym__end(&call, status, way == DEVSYM__UP ? "upload" : "download",
-                       names && count == 1 ? names[0] : NULL);
+    return DEVSYM__END(&call, transfer(registry, way, names, count, timing));
 }
 
 devsym_status devsym_upload_list(devsym_registry *registry, const char *const *names,
@@ -77,32 +75,32 @@ devsym_status devsym_download_all(devsym_registry *registry) {
     return devsym_download_list(registry, NULL, 0);
 }
 
-/* Begins a blocking call on a symbol's contents. */
-static devsym_status begin_blocking(devsym__call *call, devsym_registry *registry, const char *verb,
-                                    const char *name, devsym__symbol **symbol) {
-    DEVSYM__TRY(devsym__begin_on(call, registry, name, symbol));
-    devsym__announce(call, verb, name);
-    DEVSYM__TRY(devsym__check_state(*symbol, true));
+/* For a blocking call on a symbol's contents. */
+static devsym_status check_contents(devsym_registry *registry, devsym__symbol *symbol) {
+    DEVSYM__TRY(devsym__check_state(symbol, true));
     DEVSYM__TRY(devsym__refuse_capture(&registry->engine.transport, NULL));
-    return devsym__check_before(registry, (devsym__symbols){symbol, 1}, DEVSYM__TO_USE, false);
+    return devsym__check_before(registry, (devsym__symbols){&symbol, 1}, DEVSYM__TO_USE, false);
+}
+
+static devsym_status move_range(devsym_registry *registry, devsym__way way, devsym__symbol *symbol,
+                                const void *host, size_t size_bytes) {
+    DEVSYM__TRY(check_contents(registry, symbol));
+    DEVSYM__TRY(devsym__need_host(symbol));
+    if (way == DEVSYM__DOWN) {
+        DEVSYM__TRY(devsym__check_launches(registry));
+    }
+    DEVSYM__TRY(DEVSYM__REQUIRE(host));
+    return devsym__move_range(&registry->engine, way, symbol,
+                              (devsym__range){(uint64_t)host, size_bytes});
 }
 
 static devsym_status range_call(devsym_registry *registry, devsym__way way, const char *name,
                                 const void *host, size_t size_bytes) {
     devsym__call call;
-    devsym__symbol *symbol = NULL;
-    const char *verb = way == DEVSYM__UP ? "upload_range" : "download_range";
-    devsym_status status = begin_blocking(&call, registry, verb, name, &symbol);
-    status = status == DEVSYM_OK ? devsym__need_host(symbol) : status;
-    if (status == DEVSYM_OK && way == DEVSYM__DOWN) {
-        status = devsym__check_launches(registry);
-    }
-    if (status == DEVSYM_OK) {
-        status = host ? devsym__move_range(&registry->engine, way, symbol,
-                                           (devsym__range){(uint64_t)host, size_bytes})
-                      : DEVSYM__REQUIRE(host);
-    }
-    return devsym__end(&call, status, verb, name);
+    devsym__symbol *symbol = devsym__begin_on(
+        &call, registry, way == DEVSYM__UP ? "upload_range" : "download_range", name);
+    devsym__announce(&call);
+    return DEVSYM__END(&call, move_range(registry, way, symbol, host, size_bytes));
 }
 
 devsym_status devsym_upload_range(devsym_registry *registry, const char *name, const void *host,
@@ -115,22 +113,23 @@ devsym_status devsym_download_range(devsym_registry *registry, const char *name,
     return range_call(registry, DEVSYM__DOWN, name, host, size_bytes);
 }
 
+static devsym_status download_copy(devsym_registry *registry, devsym__symbol *symbol, void **copy) {
+    DEVSYM__TRY(check_contents(registry, symbol));
+    DEVSYM__TRY(devsym__check_launches(registry));
+    DEVSYM__TRY(DEVSYM__REQUIRE(copy));
+    return devsym__download_copy(&registry->engine, symbol, copy);
+}
+
 devsym_status devsym_download_copy(devsym_registry *registry, const char *name, void **copy) {
     devsym__call call;
-    devsym__symbol *symbol = NULL;
-    devsym_status status = begin_blocking(&call, registry, "download_copy", name, &symbol);
-    if (status == DEVSYM_OK) {
-        status = devsym__check_launches(registry);
-    }
-    if (status == DEVSYM_OK) {
-        status =
-            copy ? devsym__download_copy(&registry->engine, symbol, copy) : DEVSYM__REQUIRE(copy);
-    }
-    return devsym__end(&call, status, "download_copy", name);
+    devsym__symbol *symbol = devsym__begin_on(&call, registry, "download_copy", name);
+    devsym__announce(&call);
+    return DEVSYM__END(&call, download_copy(registry, symbol, copy));
 }
 
 static devsym_status swap_with(devsym_registry *registry, devsym__symbol *first, const char *name) {
     devsym__symbol *second = NULL;
+    DEVSYM__TRY(check_contents(registry, first));
     DEVSYM__TRY(devsym__find(registry, name, &second));
     DEVSYM__TRY(devsym__check_state(second, true));
     DEVSYM__TRY(devsym__need_host(first));
@@ -141,12 +140,9 @@ static devsym_status swap_with(devsym_registry *registry, devsym__symbol *first,
 
 devsym_status devsym_swap(devsym_registry *registry, const char *first, const char *second) {
     devsym__call call;
-    devsym__symbol *symbol = NULL;
-    devsym_status status = begin_blocking(&call, registry, "swap", first, &symbol);
-    if (status == DEVSYM_OK) {
-        status = swap_with(registry, symbol, second);
-    }
-    return devsym__end(&call, status, "swap", first);
+    devsym__symbol *symbol = devsym__begin_on(&call, registry, "swap", first);
+    devsym__announce(&call);
+    return DEVSYM__END(&call, swap_with(registry, symbol, second));
 }
 
 /* Freeing device memory waits for all kernels, so empty slabs stay for later calls. */
@@ -162,8 +158,7 @@ static devsym_status wait_for(devsym_registry *registry, devsym_stream stream) {
 
 devsym_status devsym_wait(devsym_registry *registry, devsym_stream stream) {
     devsym__call call;
-    const devsym_status status = devsym__begin(&call, registry);
-    devsym__announce(&call, "wait", NULL);
-    return devsym__end(&call, status == DEVSYM_OK ? wait_for(registry, stream) : status, "wait",
-                       NULL);
+    devsym__begin(&call, registry, "wait", NULL);
+    devsym__announce(&call);
+    return DEVSYM__END(&call, wait_for(registry, stream));
 }

@@ -118,9 +118,7 @@ static devsym_status cuda_open(void **state, devsym__identity *identity) {
         return DEVSYM_ERROR_NO_DEVICE;
     }
     cuda_context *context = devsym__allocate_zeroed(1, sizeof *context);
-    if (!context) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(context));
     unsigned long long owner_id = 0;
     devsym_status status = attach(context);
     if (status == DEVSYM_OK) {

@@ -3,6 +3,7 @@
 #include "backend/device.h"
 
 #include "base/fault.h"
+#include "base/locks.h"
 #include "base/thread.h"
 
 /* A child of fork has copies of the globals, and so other identities. */

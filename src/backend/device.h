@@ -33,6 +33,21 @@ typedef struct {
     DEVSYM__VECTOR(devsym__event) spare_events;
 } devsym__device;
 
+/* Until the end of the enclosing block, what is fetched is for the library itself. The statistics
+ * and the log count the user's data only. */
+#define DEVSYM__UNCOUNTED(device)          \
+    DEVSYM__SCOPED_BY(devsym__reset_tally) \
+    const devsym__tally devsym__before = {device, (device)->downloaded_bytes}
+
+typedef struct {
+    devsym__device *device;
+    uint64_t downloaded_bytes;
+} devsym__tally;
+
+static inline void devsym__reset_tally(const devsym__tally *before) {
+    before->device->downloaded_bytes = before->downloaded_bytes;
+}
+
 devsym_status devsym__device_open(devsym__device *device, devsym_backend id);
 void devsym__device_close(devsym__device *device);
 

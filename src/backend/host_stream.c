@@ -1,6 +1,7 @@
 /* The host back end's streams, each a thread with a queue, and the calls of <devsym/host.h>. */
 #include "backend/host_stream.h"
 
+#include "base/locks.h"
 #include "base/memory.h"
 #include "base/thread.h"
 
@@ -130,9 +131,7 @@ devsym_status devsym__host_enqueue(devsym_stream handle, void (*run)(const void 
 
 devsym_status devsym__host_create_stream(devsym_stream *handle) {
     host_stream *stream = devsym__allocate_zeroed(1, sizeof *stream);
-    if (!stream) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(stream));
     stream->fork_depth = devsym__fork_depth;
     if (!devsym__thread_start(&stream->thread, serve, stream)) {
         free(stream);

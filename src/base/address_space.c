@@ -136,33 +136,27 @@ static void probe_chunk(void *argument, devsym__chunk chunk) {
     }
 }
 
-static devsym_status list_unwritable(prober *self, devsym__workers *workers,
-                                     devsym__ranges *unwritable) {
-    const size_t count = self->probes->count;
+devsym_status devsym__find_unwritable(const devsym__probes *probes, devsym__workers *workers,
+                                      devsym__ranges *unwritable) {
+    const size_t count = probes->count;
+    DEVSYM__SCOPED bool *is_unwritable = devsym__allocate_zeroed(count, sizeof(bool));
+    DEVSYM__TRY(DEVSYM__NEED(is_unwritable));
+    prober self = {probes, is_unwritable, {0}};
     const int saved_errno = errno;
-    devsym__for_heavy_chunks(workers, count, count * DEVSYM__PROBE_WEIGHT, probe_chunk, self);
+    devsym__for_heavy_chunks(workers, count, count * DEVSYM__PROBE_WEIGHT, probe_chunk, &self);
     errno = saved_errno;
     for (size_t i = 0; i < DEVSYM__MAX_CHUNKS; i++) {
-        if (self->errors[i]) {
+        if (self.errors[i]) {
             return DEVSYM__FAIL(DEVSYM_ERROR_IO,
                                 "cannot find out whether host memory is writable: %s",
-                                strerror(self->errors[i]));
+                                strerror(self.errors[i]));
         }
     }
     for (size_t i = 0; i < count; i++) {
-        if (self->is_unwritable[i]) {
-            const devsym__range page = {self->probes->items[i].key, devsym__page_bytes()};
+        if (is_unwritable[i]) {
+            const devsym__range page = {probes->items[i].key, devsym__page_bytes()};
             DEVSYM__TRY(devsym__append_range(unwritable, page, 0));
         }
     }
     return DEVSYM_OK;
-}
-
-devsym_status devsym__find_unwritable(const devsym__probes *probes, devsym__workers *workers,
-                                      devsym__ranges *unwritable) {
-    prober self = {probes, devsym__allocate_zeroed(probes->count, sizeof(bool)), {0}};
-    const devsym_status status =
-        self.is_unwritable ? list_unwritable(&self, workers, unwritable) : DEVSYM_ERROR_NO_MEMORY;
-    free(self.is_unwritable);
-    return status;
 }

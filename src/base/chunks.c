@@ -69,9 +69,7 @@ devsym_status devsym__grow_on(devsym__workers *workers, void *items, size_t *cap
     /* A vector that has items already is likely to grow again. */
     const size_t grown_capacity = count + extra + 3 * count;
     move self = {devsym__allocate(grown_capacity, element_bytes), NULL, count * element_bytes};
-    if (!self.to) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(self.to));
     memcpy(&self.from, items, sizeof self.from);
     const size_t mapped_bytes = devsym__min(needed_bytes, DEVSYM__MAX_MAPPED_AHEAD_BYTES);
     devsym__workers_wake(workers, DEVSYM__MAX_CHUNKS);
@@ -80,5 +78,37 @@ devsym_status devsym__grow_on(devsym__workers *workers, void *items, size_t *cap
     devsym__discard((void *)self.from);
     memcpy(items, &self.to, sizeof self.to);
     *capacity = grown_capacity;
+    return DEVSYM_OK;
+}
+
+typedef struct {
+    size_t (*list)(const void *, devsym__chunk, void *);
+    const void *argument;
+    char *found; /* NULL while they are being counted */
+    size_t element_bytes;
+    size_t firsts[DEVSYM__MAX_CHUNKS];
+} collection;
+
+static void collect_chunk(void *argument, devsym__chunk chunk) {
+    collection *self = argument;
+    size_t *first = &self->firsts[chunk.number];
+    *first = self->list(self->argument, chunk,
+                        self->found ? self->found + *first * self->element_bytes : NULL);
+}
+
+devsym_status devsym__collect(devsym__workers *workers, void *items, size_t *count,
+                              size_t *capacity, size_t element_bytes, size_t item_count,
+                              size_t (*list)(const void *argument, devsym__chunk, void *found),
+                              const void *argument) {
+    collection self = {list, argument, NULL, element_bytes, {0}};
+    devsym__for_chunks(workers, item_count, collect_chunk, &self);
+    const size_t added = devsym__sum_chunks(self.firsts, item_count);
+    if (*count + added >= *capacity) {
+        DEVSYM__TRY(devsym__grow_on(workers, items, capacity, *count, added + 1, element_bytes));
+    }
+    memcpy(&self.found, items, sizeof self.found);
+    self.found += *count * element_bytes;
+    devsym__for_chunks(workers, item_count, collect_chunk, &self);
+    *count += added;
     return DEVSYM_OK;
 }

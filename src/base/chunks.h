@@ -64,6 +64,18 @@ static inline size_t devsym__sum_chunks(size_t counts[], size_t item_count) {
     return sum;
 }
 
+/* Appends to a vector the items that a loop over `item_count` others finds. `list` runs twice for
+ * each chunk, and returns how many it has found. The second time `found` is not NULL, and gets
+ * them. */
+#define DEVSYM__COLLECT(workers, vector, item_count, list, argument)                  \
+    devsym__collect(workers, &(vector)->items, &(vector)->count, &(vector)->capacity, \
+                    sizeof *(vector)->items, item_count, list, argument)
+
+devsym_status devsym__collect(devsym__workers *workers, void *items, size_t *count,
+                              size_t *capacity, size_t element_bytes, size_t item_count,
+                              size_t (*list)(const void *argument, devsym__chunk, void *found),
+                              const void *argument);
+
 /* DEVSYM__RESERVE for room that workers are about to fill. If the vector must move, they copy it
  * and map the new pages, a huge page each. Left to the loop, several would clear the same page. */
 #define DEVSYM__RESERVE_ON(workers, vector, extra)                                                 \

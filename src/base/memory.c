@@ -2,9 +2,10 @@
 #include "base/memory.h"
 
 #include "base/fault.h"
+#include "base/locks.h"
 
 #include <malloc.h>
-#include <pthread.h>
+
 #include <string.h>
 #include <sys/mman.h>
 
@@ -31,26 +32,13 @@ static void *checked(void *memory, size_t count, size_t element_bytes) {
 
 /* Blocks that were given back, oldest first. They are shared by all registries. */
 static struct {
-    pthread_mutex_t lock;
+
     struct {
         void *memory;
         size_t size_bytes;
     } blocks[MAX_SPARE_BLOCKS];
     size_t count, size_bytes;
-} spare = {.lock = PTHREAD_MUTEX_INITIALIZER};
-
-static void take_lock(void) {
-    pthread_mutex_lock(&spare.lock);
-}
-
-static void drop_lock(void) {
-    pthread_mutex_unlock(&spare.lock);
-}
-
-/* A child of fork must not find the lock held by a thread that it does not have. */
-__attribute__((constructor(101))) static void survive_fork(void) {
-    (void)pthread_atfork(take_lock, drop_lock, drop_lock);
-}
+} spare;
 
 static void *remove_spare(size_t index) {
     void *memory = spare.blocks[index].memory;
@@ -63,7 +51,7 @@ static void *remove_spare(size_t index) {
 
 /* The smallest spare block that fits without much waste, or NULL. */
 static void *take_spare(size_t size_bytes, size_t alignment) {
-    pthread_mutex_lock(&spare.lock);
+    DEVSYM__HOLD(DEVSYM__SPARE_MEMORY_LOCK);
     size_t best = spare.count, best_bytes = size_bytes + size_bytes / 2;
     for (size_t i = 0; i < spare.count; i++) {
         if (spare.blocks[i].size_bytes >= size_bytes && spare.blocks[i].size_bytes <= best_bytes &&
@@ -72,9 +60,7 @@ static void *take_spare(size_t size_bytes, size_t alignment) {
             best_bytes = spare.blocks[i].size_bytes;
         }
     }
-    void *memory = best < spare.count ? remove_spare(best) : NULL;
-    pthread_mutex_unlock(&spare.lock);
-    return memory;
+    return best < spare.count ? remove_spare(best) : NULL;
 }
 
 void devsym__recycle(void *memory) {
@@ -84,7 +70,7 @@ void devsym__recycle(void *memory) {
         free(memory);
         return;
     }
-    pthread_mutex_lock(&spare.lock);
+    DEVSYM__HOLD(DEVSYM__SPARE_MEMORY_LOCK);
     while (spare.count == MAX_SPARE_BLOCKS ||
            spare.size_bytes + size_bytes > DEVSYM__MAX_SPARE_HOST_BYTES) {
         free(remove_spare(0));
@@ -93,7 +79,6 @@ void devsym__recycle(void *memory) {
     spare.blocks[spare.count].memory = memory;
     spare.blocks[spare.count++].size_bytes = size_bytes;
     spare.size_bytes += size_bytes;
-    pthread_mutex_unlock(&spare.lock);
 }
 
 void devsym__discard(void *memory) {
@@ -106,11 +91,10 @@ void devsym__discard(void *memory) {
 }
 
 void devsym__free_spare_memory(void) {
-    pthread_mutex_lock(&spare.lock);
+    DEVSYM__HOLD(DEVSYM__SPARE_MEMORY_LOCK);
     while (spare.count > 0) {
         free(remove_spare(spare.count - 1));
     }
-    pthread_mutex_unlock(&spare.lock);
 }
 
 /* Faulting fresh memory in page by page takes longer than tracing into it, so blocks are reused,
@@ -210,18 +194,4 @@ devsym_status devsym__append(void *items, size_t *count, size_t *capacity, const
     memcpy(memory + *count * element_bytes, first, added * element_bytes);
     *count += added;
     return DEVSYM_OK;
-}
-
-void devsym__shrink(void *items, size_t *capacity, size_t count, size_t element_bytes) {
-    const size_t kept_bytes = devsym__align(count * element_bytes + 1, DEVSYM__HUGE_PAGE_BYTES);
-    void *memory;
-    memcpy(&memory, items, sizeof memory);
-    if (*capacity * element_bytes <= kept_bytes + DEVSYM__HUGE_PAGE_BYTES) {
-        return;
-    }
-    memory = realloc(memory, kept_bytes);
-    if (memory) {
-        memcpy(items, &memory, sizeof memory);
-        *capacity = kept_bytes / element_bytes;
-    }
 }

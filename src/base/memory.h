@@ -7,6 +7,7 @@
 #include "base/thresholds.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 void *devsym__allocate(size_t count, size_t element_bytes);
 void *devsym__allocate_zeroed(size_t count, size_t element_bytes);
@@ -17,6 +18,30 @@ void *devsym__allocate_aligned(size_t size_bytes, size_t alignment);
 void devsym__recycle(void *memory);
 void devsym__discard(void *memory);
 void devsym__free_spare_memory(void);
+
+/* A pass's temporary memory is discarded when its variable goes out of scope, so that DEVSYM__TRY
+ * may return at any point. DEVSYM__SCOPED marks a local pointer or vector, and DEVSYM__SCOPED_BY
+ * a local of any type, with the function that destroys it. DEVSYM__SCOPE takes the addresses of a
+ * local struct's pointers and vectors. A trap's jump would skip all three, so no function that a
+ * description runs under may use them. */
+#define DEVSYM__SCOPED DEVSYM__SCOPED_BY(devsym__discard_variable)
+#define DEVSYM__SCOPED_BY(destroy) __attribute__((cleanup(destroy), unused))
+#define DEVSYM__SCOPE(...) \
+    DEVSYM__SCOPED_BY(devsym__discard_variables) void *devsym__scoped[] = {__VA_ARGS__, NULL}
+
+static inline void devsym__discard_variable(const void *variable) {
+    void *memory;
+    memcpy(&memory, variable, sizeof memory);
+    if (memory) {
+        devsym__discard(memory);
+    }
+}
+
+static inline void devsym__discard_variables(const void *list) {
+    for (void *const *variable = list; *variable; variable++) {
+        devsym__discard_variable(*variable);
+    }
+}
 
 /* Address space that faults on any access, until mprotect allows it. Released with munmap. */
 void *devsym__map_inaccessible(size_t size_bytes);
@@ -30,12 +55,6 @@ void *devsym__map_inaccessible(size_t size_bytes);
 
 /* `items` is the address of a vector's pointer. */
 devsym_status devsym__grow(void *items, size_t *capacity, size_t needed, size_t element_bytes);
-
-/* Gives back the room past the last item, if it is much. Cannot fail. */
-void devsym__shrink(void *items, size_t *capacity, size_t count, size_t element_bytes);
-
-#define DEVSYM__SHRINK(vector) \
-    devsym__shrink(&(vector)->items, &(vector)->capacity, (vector)->count, sizeof *(vector)->items)
 
 /* Makes room for `extra` more items. */
 #define DEVSYM__RESERVE(vector, extra)                                                    \
@@ -55,6 +74,9 @@ void devsym__shrink(void *items, size_t *capacity, size_t count, size_t element_
     for (__typeof__(*(vector)->items) *item = (vector)->items; \
          (size_t)(item - (vector)->items) < (vector)->count; item++)
 
+/* Yields DEVSYM_ERROR_NO_MEMORY for the NULL of a failed allocation. */
+#define DEVSYM__NEED(memory) ((memory) ? DEVSYM_OK : DEVSYM_ERROR_NO_MEMORY)
+
 /* Frees the items, and leaves the vector empty. */
 #define DEVSYM__CLEAR(vector)                                  \
     (devsym__recycle((vector)->items), (vector)->items = NULL, \
@@ -66,6 +88,14 @@ void devsym__shrink(void *items, size_t *capacity, size_t count, size_t element_
                    sizeof *(vector)->items)
 devsym_status devsym__append(void *items, size_t *count, size_t *capacity, const void *first,
                              size_t added, size_t element_bytes);
+
+/* Exchanges two values of one type. With a scoped variable, that hands its memory over. */
+#define DEVSYM__EXCHANGE(first, second)                      \
+    do {                                                     \
+        const __typeof__(*(first)) devsym__first = *(first); \
+        *(first) = *(second);                                \
+        *(second) = devsym__first;                           \
+    } while (0)
 
 static inline uint64_t devsym__min(uint64_t a, uint64_t b) {
     return a < b ? a : b;

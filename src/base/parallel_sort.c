@@ -99,9 +99,7 @@ devsym_status devsym__sort_parallel(devsym__workers *workers, void *items, size_
         return DEVSYM_OK;
     }
     self.spare = devsym__allocate(count, item_bytes);
-    if (!self.spare) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(self.spare));
     uint32_t place = 0;
     for (size_t bucket = 0; bucket < BUCKETS; bucket++) {
         for (size_t chunk = 0; chunk < DEVSYM__MAX_CHUNKS; chunk++) {

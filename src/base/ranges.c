@@ -48,7 +48,9 @@ static devsym_status cut(const devsym__ranges *ranges, const devsym__ranges *oth
             start = devsym__max(start, other_end);
             first = j;
         }
-        DEVSYM__TRY(inside ? DEVSYM_OK : add_piece(pieces, start, end));
+        if (!inside) {
+            DEVSYM__TRY(add_piece(pieces, start, end));
+        }
     }
     return DEVSYM_OK;
 }
@@ -67,13 +69,10 @@ devsym_status devsym__subtract_ranges(devsym__ranges *ranges, const devsym__rang
     if (unwanted->count == 0) {
         return DEVSYM_OK;
     }
-    devsym__ranges pieces = {0};
-    const devsym_status status = devsym__difference(ranges, unwanted, &pieces);
-    free(status == DEVSYM_OK ? ranges->items : pieces.items);
-    if (status == DEVSYM_OK) {
-        *ranges = pieces;
-    }
-    return status;
+    DEVSYM__SCOPED devsym__ranges pieces = {0};
+    DEVSYM__TRY(devsym__difference(ranges, unwanted, &pieces));
+    DEVSYM__EXCHANGE(ranges, &pieces);
+    return DEVSYM_OK;
 }
 
 uint64_t devsym__total_bytes(const devsym__ranges *ranges) {

@@ -106,14 +106,12 @@ devsym_status devsym__sort(void *items, size_t count, size_t item_bytes) {
     if (end_of_run(items, 0, count, item_bytes / 8) == count) {
         return DEVSYM_OK;
     }
-    void *spare = devsym__allocate(count, item_bytes);
-    if (!spare) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__SCOPED void *spare = devsym__allocate(count, item_bytes);
+    DEVSYM__TRY(DEVSYM__NEED(spare));
     if (devsym__sort_between(items, spare, count, item_bytes) == spare) {
         memcpy(items, spare, count * item_bytes);
     }
-    devsym__discard(spare);
+
     return DEVSYM_OK;
 }
 

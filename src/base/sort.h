@@ -48,7 +48,8 @@ static inline size_t devsym__rank(const void *items, size_t count, size_t item_b
  * addresses of nodes nearly are, and so misses the cache once or twice in place of twenty times. */
 size_t devsym__rank_by_guess(const void *items, size_t count, size_t item_bytes, uint64_t key);
 
-/* DEVSYM__RANK for a loop whose keys mostly rise. `*hint` starts as 0, and keeps the last rank. */
+/* DEVSYM__RANK for a loop whose keys mostly rise. `*hint` starts as 0, and keeps the last rank.
+ * A single search may pass NULL for it. */
 #define DEVSYM__SEEK(vector, key, hint) \
     devsym__seek((vector)->items, (vector)->count, sizeof *(vector)->items, key, hint)
 
@@ -56,6 +57,8 @@ static inline size_t devsym__seek(const void *items, size_t count, size_t item_b
                                   size_t *hint) {
     const uint64_t *const keys = (const uint64_t *)items;
     const size_t words = item_bytes / sizeof *keys;
+    size_t unused = 0;
+    hint = hint ? hint : &unused;
     size_t rank = *hint;
     if (rank <= count && (rank == 0 || keys[(rank - 1) * words] <= key)) {
         for (const size_t last = rank + 4; rank < last; rank++) {

@@ -1,4 +1,4 @@
-/* Starts threads, counts forks, and finds out how many CPUs the process may use. */
+/* Starts threads, and finds out how many CPUs the process may use. */
 #include "base/thread.h"
 
 #include "base/fault.h"
@@ -11,16 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-unsigned devsym__fork_depth;
-
-static void count_fork(void) {
-    devsym__fork_depth++;
-}
-
-__attribute__((constructor(101))) static void watch_forks(void) {
-    (void)pthread_atfork(NULL, NULL, count_fork);
-}
 
 bool devsym__thread_start(pthread_t *thread, void *(*run)(void *), void *argument) {
     if (DEVSYM__FAULT(DEVSYM__FAULT_THREAD_START)) {
@@ -38,9 +28,10 @@ bool devsym__thread_start(pthread_t *thread, void *(*run)(void *), void *argumen
 }
 
 void devsym__stay_loaded(void) {
+    static const char inside;
     Dl_info object;
     /* The main program is not found by its name, and stays anyway. */
-    if (dladdr(&devsym__fork_depth, &object) &&
+    if (dladdr(&inside, &object) &&
         !dlopen(object.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE)) {
         (void)dlerror();
     }

@@ -1,4 +1,4 @@
-/* Threads, the CPUs that they may use, and fork. */
+/* Threads, and the CPUs that they may use. */
 #ifndef DEVSYM_BASE_THREAD_H
 #define DEVSYM_BASE_THREAD_H
 
@@ -6,10 +6,6 @@
 #include <sched.h>
 #include <stdbool.h>
 #include <stddef.h>
-
-/* The number of forks between the process that loaded the library and this one. An object that
- * noted another number is a parent's: its threads are absent here, and its locks may be held. */
-extern unsigned devsym__fork_depth;
 
 /* Starts a thread that takes none of the program's signals. */
 bool devsym__thread_start(pthread_t *thread, void *(*run)(void *), void *argument);

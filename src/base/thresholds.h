@@ -99,8 +99,7 @@ extern struct devsym__tunable {
 #define DEVSYM__MAX_DEFAULT_THREADS 12
 /* A worker waits this long for the next job before it sleeps. */
 #define DEVSYM__WORKER_SPIN_NS 1000000
-/* Threads take about as long to wake as this many symbols take to prepare. */
-#define DEVSYM__MIN_EARLY_WAKE_SYMBOLS 256
+
 /* A transfer this large would only flush the CPU's cache, so it writes past it. */
 #define DEVSYM__MIN_UNCACHED_BYTES (8 * DEVSYM__MIB)
 /* A shorter copy does not, since it would leave cache lines half written. */
@@ -125,10 +124,7 @@ extern struct devsym__tunable {
 #define DEVSYM__PAGEABLE_STAGING_WEIGHT 3
 /* The driver copies pageable memory up to this size into its submission, so it suits a batch. */
 #define DEVSYM__MAX_PAGEABLE_BATCHED_BYTES (64 * DEVSYM__KIB)
-/* A download into pageable memory first gathers pieces up to this size on the device, if it has
- * this many. */
-#define DEVSYM__MAX_GATHERED_BYTES DEVSYM__KIB
-#define DEVSYM__MIN_GATHERED_COPIES 4
+
 /* Loading code waits for running kernels, so no transfer loads the library's kernels just because
  * it was repeated. They are loaded for this many globals, or a blocking call's segments. */
 #define DEVSYM__MIN_KERNEL_GLOBALS 32

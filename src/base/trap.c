@@ -1,6 +1,7 @@
 /* The SIGSEGV handler behind traps. */
 #include "base/trap.h"
 
+#include "base/locks.h"
 #include "base/thread.h"
 
 #include <errno.h>
@@ -15,8 +16,7 @@ typedef struct {
     sigjmp_buf exit;
 } frame;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static size_t open_count;
+static size_t open_count; /* under DEVSYM__TRAP_LOCK, as the links are */
 
 /* A handler of ours, and the program's action that it replaced. If the program installs another
  * while a trap is open, that one may pass its faults on to ours for ever after. So ours must keep
@@ -42,18 +42,8 @@ static size_t installed; /* the link of the open traps */
 static pthread_key_t frame_key;
 static bool has_key;
 
-static void take_lock(void) {
-    pthread_mutex_lock(&lock);
-}
-
-static void drop_lock(void) {
-    pthread_mutex_unlock(&lock);
-}
-
-/* A child of fork must not find the lock held by a thread that it does not have. */
 __attribute__((constructor(101))) static void initialise(void) {
     has_key = pthread_key_create(&frame_key, NULL) == 0;
-    (void)pthread_atfork(take_lock, drop_lock, drop_lock);
 }
 
 __attribute__((destructor(101))) static void finalise(void) {
@@ -184,7 +174,7 @@ devsym_status devsym__trap_open(devsym__trap *trap) {
     if (trap->is_open) {
         return DEVSYM_OK;
     }
-    take_lock();
+    DEVSYM__HOLD(DEVSYM__TRAP_LOCK);
     const int error = open_count == 0 ? install() : 0;
     if (!error && !trap->is_open) {
         open_count++;
@@ -193,7 +183,6 @@ devsym_status devsym__trap_open(devsym__trap *trap) {
         (void)fegetenv(&trap->modes);
         trap->is_open = true;
     }
-    drop_lock();
     return error ? DEVSYM__FAIL(
                        DEVSYM_ERROR_STATE,
                        "cannot install a handler for SIGSEGV (%s); use DEVSYM_FLAG_NO_SIGNALS",
@@ -209,11 +198,10 @@ void devsym__trap_close(devsym__trap *trap) {
     if (trap->was_blocked) {
         set_blocked(SIG_BLOCK);
     }
-    take_lock();
+    DEVSYM__HOLD(DEVSYM__TRAP_LOCK);
     if (--open_count == 0) {
         uninstall();
     }
-    drop_lock();
 }
 
 devsym_status devsym__run_in_trap(devsym__trap *trap, devsym_status (*run)(void *),

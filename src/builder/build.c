@@ -238,7 +238,9 @@ static devsym_status read_field(devsym__built_table *table, size_t index,
     field->alignment = given->alignment;
     field->table = table;
     const bool has_rows = field->kind == DEVSYM_FIELD_ARRAY && given->row_count;
-    DEVSYM__TRY(has_rows ? name_rows(field) : DEVSYM_OK);
+    if (has_rows) {
+        DEVSYM__TRY(name_rows(field));
+    }
     DEVSYM__TRY(read_element(table, field, given->element));
     DEVSYM__TRY(read_options(table, field, given));
     DEVSYM__TRY(place_field(table, field));
@@ -268,7 +270,9 @@ static devsym_status list_described(devsym__built_table *table, uint32_t depth) 
     for (size_t i = 0; i < table->field_count; i++) {
         const devsym__built_field *field = &table->fields[i];
         devsym__built_table *member = field->kind == DEVSYM_FIELD_VALUE ? field->element : NULL;
-        DEVSYM__TRY(member ? list_described(member, depth + 1) : DEVSYM_OK);
+        if (member) {
+            DEVSYM__TRY(list_described(member, depth + 1));
+        }
         nesting = (uint32_t)devsym__max(nesting, member ? member->nesting : 0);
         if (field->kind != DEVSYM_FIELD_VALUE ||
             (member && (member->described.count > 0 || field->options))) {
@@ -307,9 +311,10 @@ static devsym_status finish_field(devsym__built_table *table, devsym__built_fiel
                                      &field->row_count};
     for (size_t i = 0; i < sizeof texts / sizeof *texts; i++) {
         const bool is_of_row = expressions[i] == &field->row_count;
-        DEVSYM__TRY(
-            texts[i] ? devsym__parse_expression(table, field, texts[i], is_of_row, expressions[i])
-                     : DEVSYM_OK);
+        if (texts[i]) {
+            DEVSYM__TRY(
+                devsym__parse_expression(table, field, texts[i], is_of_row, expressions[i]));
+        }
     }
     if (given->row_count && given->count) {
         table->built.type.flags &= ~(uint64_t)DEVSYM__TYPE_LOCAL;
@@ -328,9 +333,7 @@ static devsym_status list_leaves(devsym__built_table *table) {
         (devsym__layout){.size_bytes = table->built.type.size_bytes,
                          .is_learnt = true,
                          .leaves = devsym__allocate(table->field_count, sizeof *layout->leaves)};
-    if (!layout->leaves) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(layout->leaves));
     for (devsym__built_field *field = table->fields; field < table->fields + table->field_count;
          field++) {
         const devsym__number_type *number = field->number;
@@ -412,9 +415,7 @@ static devsym_status build(const devsym_layout *layouts, size_t count, const dev
                             "a call builds 1 to %d types, not %zu", DEVSYM__MAX_BUILT_TYPES, count);
     }
     devsym__built_table *all = devsym__allocate_zeroed(count, sizeof *all);
-    if (!all) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(all));
     for (size_t i = 0; i < count; i++) {
         all[i].all = all;
         all[i].all_count = count;

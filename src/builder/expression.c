@@ -155,12 +155,18 @@ static devsym_status parse_field(parser *self, uint32_t *result) {
         return refuse(self, DEVSYM_ERROR_ARGUMENT,
                       needs_index ? "an array has no index" : "a single integer has an index");
     }
-    DEVSYM__TRY(is_array && is_own ? mark_indexed(self, field) : DEVSYM_OK);
-    DEVSYM__TRY(is_array ? check_shared(self, options) : DEVSYM_OK);
+    if (is_array && is_own) {
+        DEVSYM__TRY(mark_indexed(self, field));
+    }
+    if (is_array) {
+        DEVSYM__TRY(check_shared(self, options));
+    }
     if (is_array || node.right) {
         self->table->built.type.flags &= ~(uint64_t)DEVSYM__TYPE_LOCAL;
     }
-    DEVSYM__TRY(needs_index ? parse_enclosed(self, ']', &node.left) : DEVSYM_OK);
+    if (needs_index) {
+        DEVSYM__TRY(parse_enclosed(self, ']', &node.left));
+    }
     node.operation = is_array ? DEVSYM__LOAD_ARRAY : DEVSYM__LOAD;
     return emit(self, node, result);
 }

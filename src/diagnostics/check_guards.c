@@ -96,8 +96,13 @@ static devsym_status report_damage(const inspection *self, guarded damaged) {
     return devsym__blame(status, damaged.symbol->name);
 }
 
-static devsym_status inspect(inspection *self, devsym__engine *engine, devsym__symbols symbols,
-                             bool is_async) {
+devsym_status devsym__check_guards(devsym__engine *engine, devsym__symbols symbols, bool is_async) {
+    if (engine->pool.placement != DEVSYM__GUARDED) {
+        return DEVSYM_OK;
+    }
+    inspection self = {0};
+    DEVSYM__SCOPE(&self.payloads, &self.segments);
+    DEVSYM__UNCOUNTED(&engine->device);
     const uint64_t mark = ++engine->last_id;
     for (size_t i = 0; i < symbols.count; i++) {
         const devsym__symbol *symbol = symbols.items[i];
@@ -107,38 +112,27 @@ static devsym_status inspect(inspection *self, devsym__engine *engine, devsym__s
         }
         symbol->mapping->mark = mark;
         DEVSYM__EACH(item, &symbol->mapping->table.payloads) {
-            DEVSYM__TRY(add_payload(self, (guarded){symbol, (const devsym__payload *)item->value}));
+            DEVSYM__TRY(
+                add_payload(&self, (guarded){symbol, (const devsym__payload *)item->value}));
         }
     }
-    if (self->payloads.count == 0) {
+    if (self.payloads.count == 0) {
         return DEVSYM_OK;
     }
-    DEVSYM__TRY(is_async ? DEVSYM_OK : devsym__order_after_pending(engine, symbols, NULL));
-    devsym__range whole = {0, self->payloads.count * PAIR_BYTES};
+    if (!is_async) {
+        DEVSYM__TRY(devsym__order_after_pending(engine, symbols, NULL));
+    }
+    devsym__range whole = {0, self.payloads.count * PAIR_BYTES};
     const devsym__ranges windows = devsym__one_range(&whole);
-    const devsym__route route = {.segments = &self->segments,
+    const devsym__route route = {.segments = &self.segments,
                                  .stream = is_async ? engine->pool.guard_stream : NULL};
     DEVSYM__TRY(
-        devsym__pipe(&engine->transport, DEVSYM__DOWN, route, &windows, inspect_chunk, self));
-    if (!self->is_damaged) {
+        devsym__pipe(&engine->transport, DEVSYM__DOWN, route, &windows, inspect_chunk, &self));
+    if (!self.is_damaged) {
         return DEVSYM_OK;
     }
-    const guarded damaged = self->payloads.items[self->first / PAIR_BYTES];
+    const guarded damaged = self.payloads.items[self.first / PAIR_BYTES];
     DEVSYM__TRY(devsym__need_records(engine, damaged.symbol->mapping));
     DEVSYM__TRY(devsym__arm_guards(&engine->pool, damaged.payload->content));
-    return report_damage(self, damaged);
-}
-
-devsym_status devsym__check_guards(devsym__engine *engine, devsym__symbols symbols, bool is_async) {
-    if (engine->pool.placement != DEVSYM__GUARDED) {
-        return DEVSYM_OK;
-    }
-    /* The log and the statistics count the user's data only. */
-    const uint64_t downloaded_bytes = engine->device.downloaded_bytes;
-    inspection self = {0};
-    const devsym_status status = inspect(&self, engine, symbols, is_async);
-    engine->device.downloaded_bytes = downloaded_bytes;
-    free(self.payloads.items);
-    free(self.segments.items);
-    return status;
+    return report_damage(&self, damaged);
 }

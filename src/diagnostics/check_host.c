@@ -13,9 +13,7 @@
 typedef struct {
     devsym__engine *engine;
     devsym__ranges readable;
-    devsym__ranges structs;
-    devsym__visit_set met;
-    devsym__tape tape;
+
 } pointer_check;
 
 /* A wait of no time reads the word, and gives EFAULT where a load would raise a signal. */
@@ -96,37 +94,27 @@ static bool can_catch_null(const devsym__engine *engine) {
     return engine->tracing.uses_signals && !dlsym(RTLD_DEFAULT, "__ubsan_handle_type_mismatch_v1");
 }
 
-static devsym_status check_roots(pointer_check *self, devsym__symbols symbols,
-                                 devsym__root *roots) {
-    DEVSYM__TRY(devsym__list_readable(&self->readable));
-    for (size_t i = 0; i < symbols.count; i++) {
-        DEVSYM__TRY(check_struct(self, symbols.items[i]));
-        roots[i] = devsym__root_of(symbols.items[i]);
-        DEVSYM__TRY(devsym__add_range(&self->structs, roots[i].address, roots[i].type->size_bytes));
-    }
-    DEVSYM__TRY(devsym__join_ranges(&self->structs, 0));
-    const devsym__tracing tracing = {.options = &self->engine->tracing,
-                                     .structs = &self->structs,
-                                     .met = &self->met,
-                                     .inspect = require_host_memory,
-                                     .argument = self,
-                                     .refuses_null_context = !can_catch_null(self->engine)};
-    DEVSYM__TRY(devsym__trace(&tracing, roots, symbols.count, &self->tape));
-    DEVSYM__TRY(devsym__check_element_sizes(symbols, tracing));
-    const devsym__scan scan = {self->engine, &self->readable, &self->tape, NULL, NULL};
-    DEVSYM__TRY(devsym__check_presumed(&scan));
-    return devsym__check_undescribed(&scan);
-}
-
 devsym_status devsym__check_host(devsym__engine *engine, devsym__symbols symbols) {
     pointer_check self = {.engine = engine};
-    devsym__root *roots = devsym__allocate(symbols.count, sizeof *roots);
-    const devsym_status status =
-        roots ? check_roots(&self, symbols, roots) : DEVSYM_ERROR_NO_MEMORY;
-    free(roots);
-    free(self.readable.items);
-    free(self.structs.items);
-    devsym__clear_visit_set(&self.met);
-    devsym__tape_destroy(&self.tape);
-    return status;
+    DEVSYM__SCOPE(&self.readable);
+    DEVSYM__SCOPED devsym__ranges structs = {0};
+    DEVSYM__SCOPED devsym__roots roots = {0};
+    DEVSYM__SCOPED_TAPE tape = {0};
+    DEVSYM__TRY(devsym__list_readable(&self.readable));
+    DEVSYM__EACH(symbol, &symbols) {
+        DEVSYM__TRY(check_struct(&self, *symbol));
+        DEVSYM__TRY(devsym__add_range(&structs, (*symbol)->host, (*symbol)->type->size_bytes));
+    }
+    DEVSYM__TRY(devsym__join_ranges(&structs, 0));
+    DEVSYM__TRY(devsym__add_roots(&roots, symbols));
+    const devsym__tracing tracing = {.options = &engine->tracing,
+                                     .structs = &structs,
+                                     .inspect = require_host_memory,
+                                     .argument = &self,
+                                     .refuses_null_context = !can_catch_null(engine)};
+    DEVSYM__TRY(devsym__trace(&tracing, roots.items, roots.count, &tape));
+    DEVSYM__TRY(devsym__check_element_sizes(symbols, tracing));
+    const devsym__scan scan = {engine, &self.readable, &tape, NULL, NULL};
+    DEVSYM__TRY(devsym__check_presumed(&scan));
+    return devsym__check_undescribed(&scan);
 }

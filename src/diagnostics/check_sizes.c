@@ -63,7 +63,7 @@ static devsym_status require_equal(void *argument, const devsym__tape *tape,
 
 static devsym_status compare_builds(size_check *self, devsym__root root, const devsym_type *type,
                                     devsym__tracing tracing) {
-    tracing.repeats_shared = true;
+
     DEVSYM__TRY(devsym__trace(&tracing, &root, 1, &self->host));
     root.type = type;
     tracing.inspect = require_equal;

@@ -31,11 +31,6 @@ typedef struct {
 } field_key;
 
 typedef struct {
-    field_key key;
-    UT_hash_handle hh;
-} seen_field;
-
-typedef struct {
     const devsym__scan *scan;
     devsym__ranges described, structs;
     devsym__index fields;            /* address -> entry */
@@ -43,7 +38,7 @@ typedef struct {
     devsym__index counts;            /* keys only: the statements' counts, where they matter */
     int (*is_allocation)(const volatile void *); /* a sanitizer's, or NULL */
 
-    seen_field *seen;
+    devsym__hash seen; /* of field keys */
     DEVSYM__VECTOR(char) list;
     size_t listed_count, unlisted_count;
     elements first; /* where the first pointer was found, its field's address, and its value */
@@ -178,9 +173,7 @@ static devsym_status note_pointer(scanner *self, elements array, uint64_t slot, 
     const devsym_type *type = statement->type;
     const field_key key = {type ? (const void *)type : statement->key.site,
                            (slot - array.host) % statement->element_bytes};
-    seen_field *seen = NULL;
-    HASH_FIND(hh, self->seen, &key, sizeof key, seen); // NOLINT(clang-analyzer-core.*): no padding
-    if (seen) {
+    if (DEVSYM__HASH_FIND(self->seen, key)) {
         return DEVSYM_OK;
     }
     surroundings place = {{slot - key.offset, statement->element_bytes}, type, NULL, NULL};
@@ -193,15 +186,7 @@ static devsym_status note_pointer(scanner *self, elements array, uint64_t slot, 
         self->first_slot = slot;
         self->first_word = word;
     }
-    if (!(seen = devsym__allocate_zeroed(1, sizeof *seen))) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
-    seen->key = key;
-    HASH_ADD(hh, self->seen, key, sizeof key, seen); // NOLINT(clang-analyzer-core.*): no padding
-    if (!seen->hh.tbl) {
-        free(seen);
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(devsym__hash_add(&self->seen, &key, sizeof key, sizeof key)));
     if (self->listed_count == MAX_LISTED) {
         self->unlisted_count++;
         return DEVSYM_OK;
@@ -244,9 +229,7 @@ static devsym_status refuse(const scanner *self) {
     }
     const size_t size_bytes = self->list.count + ENTRY_BYTES;
     char *details = devsym__allocate(size_bytes, 1);
-    if (!details) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(details));
     (void)snprintf(details, size_bytes,
                    ". Found %zu undescribed pointer%s:%s%s mark one that %s with "
                    "DEVSYM_HOST_ONLY(object->field)",
@@ -309,27 +292,20 @@ static devsym_status scan_all(scanner *self) {
     DEVSYM__EACH(array, &self->arrays) {
         const bool is_done =
             devsym__ranges_hold(structs, array->host, tape->entries.items[array->entry].size_bytes);
-        DEVSYM__TRY(is_done ? DEVSYM_OK : scan_elements(self, *array, &scanned_end));
+        if (!is_done) {
+            DEVSYM__TRY(scan_elements(self, *array, &scanned_end));
+        }
     }
     return self->seen ? refuse(self) : DEVSYM_OK;
 }
 
 devsym_status devsym__check_undescribed(const devsym__scan *scan) {
     scanner self = {.scan = scan};
+    DEVSYM__SCOPE(&self.list, &self.described, &self.structs, &self.fields, &self.arrays,
+                  &self.counts);
     void *const function = dlsym(RTLD_DEFAULT, "__sanitizer_get_ownership");
     memcpy(&self.is_allocation, &function, sizeof function);
     const devsym_status status = scan_all(&self);
-    seen_field *seen = self.seen;
-    HASH_CLEAR(hh, self.seen);
-    for (seen_field *next; seen; seen = next) {
-        next = seen->hh.next;
-        free(seen);
-    }
-    free(self.list.items);
-    free(self.described.items);
-    free(self.structs.items);
-    free(self.fields.items);
-    free(self.arrays.items);
-    free(self.counts.items);
+    devsym__hash_clear(&self.seen);
     return status;
 }

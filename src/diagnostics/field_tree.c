@@ -38,9 +38,10 @@ static devsym_status find_parent(builder *self, const devsym__visit *visit, uint
     if (devsym__lies_in(tape, visit->parent, entry)) {
         return DEVSYM_OK;
     }
-    DEVSYM__TRY(self->arrays.count == 0 ? index_arrays(self) : DEVSYM_OK);
-    const uint64_t anchor =
-        devsym__anchor_of(devsym__roles_of(tape, entry), tape->entries.items[entry].field);
+    if (self->arrays.count == 0) {
+        DEVSYM__TRY(index_arrays(self));
+    }
+    const uint64_t anchor = devsym__anchor_at(tape, entry);
     const uint32_t root = devsym__root_above(tape, entry)->entry;
     DEVSYM__EACH_MEETING(hit, &self->arrays, anchor, 1) {
         if (hit->value < entry && hit->value >= root) {
@@ -80,8 +81,7 @@ static devsym_status connect(builder *self) {
 devsym_status devsym__build_field_tree(const devsym__tape *tape, devsym__workers *workers,
                                        devsym__field_node **nodes) {
     builder self = {tape, workers, devsym__allocate(tape->entries.count, sizeof **nodes), {0}};
-    const devsym_status status = self.nodes ? connect(&self) : DEVSYM_ERROR_NO_MEMORY;
-    free(self.arrays.items);
+    DEVSYM__SCOPE(&self.arrays);
     *nodes = self.nodes;
-    return status;
+    return self.nodes ? connect(&self) : DEVSYM_ERROR_NO_MEMORY;
 }

@@ -24,7 +24,7 @@ typedef struct devsym__monitor {
      * from a call's beginning would credit it with their work. */
     totals logged;
     bool has_logged_kernel_failure;
-    uint64_t undelivered_bytes; /* queued by asynchronous downloads, and logged by the next wait */
+
 } devsym__monitor;
 
 /* ---- The environment ------------------------------------------------------------------------ */
@@ -107,11 +107,11 @@ devsym_status devsym__open_monitor(devsym_registry *registry) {
     if (leaks.kind == OTHER) {
         return refuse_setting(leaks, "0 or 1");
     }
-    DEVSYM__TRY(check.kind == OFF ? DEVSYM_OK : start_checking(check, &registry->engine));
-    registry->monitor = devsym__allocate(1, sizeof *registry->monitor);
-    if (!registry->monitor) {
-        return DEVSYM_ERROR_NO_MEMORY;
+    if (check.kind != OFF) {
+        DEVSYM__TRY(start_checking(check, &registry->engine));
     }
+    registry->monitor = devsym__allocate(1, sizeof *registry->monitor);
+    DEVSYM__TRY(DEVSYM__NEED(registry->monitor));
     *registry->monitor = (devsym__monitor){.reports_leaks = leaks.kind == ON,
                                            .has_ranges = has_ranges,
                                            .logged.calls = registry->engine.device.calls};
@@ -182,15 +182,9 @@ void devsym__end_watch(const devsym_registry *registry, devsym__watch *watch, de
     const devsym__device *device = &registry->engine.device;
     const totals before = monitor->logged;
     monitor->logged = (totals){device->calls, device->uploaded_bytes, device->downloaded_bytes};
-    totals done = {device->calls - before.calls, device->uploaded_bytes - before.uploaded_bytes,
-                   device->downloaded_bytes - before.downloaded_bytes};
-    if (strncmp(watch->title, "download_async", strlen("download_async")) == 0) {
-        monitor->undelivered_bytes += done.downloaded_bytes;
-        done.downloaded_bytes = 0;
-    } else if (strcmp(verb, "wait") == 0) {
-        done.downloaded_bytes += monitor->undelivered_bytes;
-        monitor->undelivered_bytes = 0;
-    }
+    const totals done = {device->calls - before.calls,
+                         device->uploaded_bytes - before.uploaded_bytes,
+                         device->downloaded_bytes - before.downloaded_bytes};
     const char *kernel_failure = registry->engine.transport.kernel_failure;
     if (kernel_failure[0] && !monitor->has_logged_kernel_failure) {
         monitor->has_logged_kernel_failure = true;
@@ -217,13 +211,13 @@ static uint64_t reached_bytes(devsym__engine *engine, devsym__symbol *symbol) {
     if (!party.mapping || devsym__is_whole(party)) {
         return size_bytes + (party.mapping ? party.mapping->block_bytes : 0);
     }
-    devsym__survey survey;
+    DEVSYM__SCOPED_SURVEY survey = {0};
     if (devsym__take_survey(engine, &party, 1, DEVSYM__TO_READ, &survey) == DEVSYM_OK) {
         DEVSYM__EACH(block, &survey.table->blocks) {
             size_bytes += block->flags & DEVSYM__BLOCK_ROOT ? 0 : block->size_bytes;
         }
     }
-    devsym__survey_destroy(&survey);
+
     return size_bytes;
 }
 
@@ -264,7 +258,9 @@ devsym_status devsym__check_before(devsym_registry *registry, devsym__symbols sy
     if (engine->pool.placement == DEVSYM__PACKED) {
         return DEVSYM_OK;
     }
-    DEVSYM__TRY(intent == DEVSYM__TO_UPLOAD ? devsym__check_host(engine, symbols) : DEVSYM_OK);
+    if (intent == DEVSYM__TO_UPLOAD) {
+        DEVSYM__TRY(devsym__check_host(engine, symbols));
+    }
     DEVSYM__TRY(devsym__check_guards(engine, symbols, is_async));
     return intent == DEVSYM__TO_USE || is_async ? DEVSYM_OK : devsym__check_owners(engine, symbols);
 }

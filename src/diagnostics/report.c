@@ -24,7 +24,6 @@ typedef struct {
     uint64_t key; /* its device address or, if it is adopted or has none, that of its payload */
     size_t number;
     devsym__shown_memory memory;
-    UT_hash_handle hh;
 } numbered;
 
 typedef struct {
@@ -32,7 +31,7 @@ typedef struct {
     const devsym__report_format *format;
     FILE *file;
     bool is_complete;
-    numbered *shown;      /* in order of number */
+    devsym__hash shown;   /* the numbered memory, in order */
     devsym_status status; /* of the last failure to add to `shown` */
     size_t omission_count;
     /* The symbol being walked, and the tape of its mapping, which the next may have too. */
@@ -44,21 +43,11 @@ typedef struct {
     devsym__field_node *nodes;
 } reporter;
 
-static numbered *find_shown(const reporter *self, uint64_t key) {
-    numbered *found = NULL;
-    HASH_FIND(hh, self->shown, &key, sizeof key, found); // NOLINT(clang-analyzer-core.*)
-    return found;
-}
-
 static devsym__report_node node_at(reporter *self, uint64_t key, devsym__shown_memory memory) {
-    numbered *entry = find_shown(self, key);
-    if (!entry && (entry = devsym__allocate(1, sizeof *entry))) {
-        *entry = (numbered){.key = key, .number = HASH_COUNT(self->shown) + 1, .memory = memory};
-        HASH_ADD(hh, self->shown, key, sizeof key, entry); // NOLINT(clang-analyzer-core.*)
-        if (!entry->hh.tbl) {
-            free(entry);
-            entry = NULL;
-        }
+    numbered *entry = DEVSYM__HASH_FIND(self->shown, key);
+    if (!entry) {
+        const numbered added = {key, devsym__hash_count(self->shown) + 1, memory};
+        entry = DEVSYM__HASH_ADD(&self->shown, added);
     }
     self->status = entry ? self->status : DEVSYM_ERROR_NO_MEMORY;
     return entry ? (devsym__report_node){&entry->memory, entry->number} : (devsym__report_node){0};
@@ -73,7 +62,7 @@ static devsym__report_node node_of(reporter *self, const devsym__payload *payloa
 
 static devsym__report_node node_of_block(reporter *self, uint64_t device) {
     const devsym__table *table = &self->mapping->table;
-    const devsym__block *block = devsym__block_at(&table->blocks, device, &(size_t){0});
+    const devsym__block *block = devsym__block_at(&table->blocks, device, NULL);
     const devsym__payload *payload = devsym__payload_at(table, device);
     return payload->is_struct
                ? node_of(self, payload, block->host)
@@ -206,8 +195,8 @@ static devsym_status find_tape(reporter *self, devsym__symbol *symbol) {
     if (status != DEVSYM_OK) {
         return status == DEVSYM_ERROR_NO_MEMORY ? status : DEVSYM_OK;
     }
-    self->tape = shape->tape.has_strips ? &self->unrolled : &shape->tape;
-    DEVSYM__TRY(shape->tape.has_strips ? devsym__unroll(&shape->tape, &self->unrolled) : DEVSYM_OK);
+    self->tape = &shape->tape;
+    DEVSYM__TRY(devsym__without_strips(&self->tape, &self->unrolled));
     return devsym__build_field_tree(self->tape, self->engine->workers, &self->nodes);
 }
 
@@ -230,7 +219,7 @@ static devsym_status show_symbol(reporter *self, devsym__symbol *symbol) {
 
 static devsym_status add_holder(const reporter *self, uint64_t key, const devsym__symbol *symbol,
                                 devsym__index *holders) {
-    const numbered *entry = find_shown(self, key);
+    const numbered *entry = DEVSYM__HASH_FIND(self->shown, key);
     return entry ? devsym__index_add(holders, entry->number, (uint64_t)symbol) : DEVSYM_OK;
 }
 
@@ -244,14 +233,11 @@ static devsym_status list_holders(const reporter *self, const devsym_registry *r
         if (!party.mapping || devsym__is_whole(party)) {
             continue;
         }
-        devsym__survey survey;
-        devsym_status status =
-            devsym__take_survey(self->engine, &party, 1, DEVSYM__TO_READ, &survey);
-        for (size_t i = 0; status == DEVSYM_OK && i < survey.table->blocks.count; i++) {
-            status = add_holder(self, survey.table->blocks.items[i].device, symbol, holders);
+        DEVSYM__SCOPED_SURVEY survey = {0};
+        DEVSYM__TRY(devsym__take_survey(self->engine, &party, 1, DEVSYM__TO_READ, &survey));
+        DEVSYM__EACH(block, &survey.table->blocks) {
+            DEVSYM__TRY(add_holder(self, block->device, symbol, holders));
         }
-        devsym__survey_destroy(&survey);
-        DEVSYM__TRY(status);
     }
     return DEVSYM__SORT(holders);
 }
@@ -286,8 +272,8 @@ static void show_totals(const reporter *self, const devsym_registry *registry) {
     self->format->end(self->file, totals);
 }
 
-static devsym_status show_all(reporter *self, devsym_registry *registry, devsym__symbols symbols,
-                              devsym__index *holders) {
+static devsym_status show_all(reporter *self, devsym_registry *registry, devsym__symbols symbols) {
+    DEVSYM__SCOPED devsym__index holders = {0};
     for (size_t i = 0; i < symbols.count; i++) {
         (void)node_of(self, symbols.items[i]->root, symbols.items[i]->host);
     }
@@ -296,10 +282,10 @@ static devsym_status show_all(reporter *self, devsym_registry *registry, devsym_
     for (size_t i = 0; i < symbols.count; i++) {
         DEVSYM__TRY(show_symbol(self, symbols.items[i]));
     }
-    DEVSYM__TRY(list_holders(self, registry, holders));
-    for (numbered *entry = self->shown; entry; entry = entry->hh.next) {
+    DEVSYM__TRY(list_holders(self, registry, &holders));
+    for (numbered *entry = NULL; (entry = devsym__hash_next(self->shown, entry));) {
         if (entry->number > symbols.count) {
-            show_payload(self, entry, holders);
+            show_payload(self, entry, &holders);
         }
     }
     show_totals(self, registry);
@@ -320,16 +306,9 @@ devsym_status devsym__report(devsym_registry *registry, const char *const *names
                                                               : &devsym__text_format,
                      .file = file,
                      .is_complete = flags & DEVSYM_REPORT_COMPLETE};
-    devsym__index holders = {0};
-    const devsym_status status = show_all(&self, registry, symbols, &holders);
+    const devsym_status status = show_all(&self, registry, symbols);
     drop_tape(&self);
-    free(holders.items);
-    numbered *entry = self.shown;
-    HASH_CLEAR(hh, self.shown);
-    for (numbered *next; entry; entry = next) {
-        next = entry->hh.next;
-        free(entry);
-    }
+    devsym__hash_clear(&self.shown);
     if (status == DEVSYM_OK && (fflush(file) != 0 || ferror(file))) {
         return DEVSYM__FAIL(DEVSYM_ERROR_IO, "writing failed: %s", strerror(errno));
     }

@@ -2,38 +2,12 @@
  * <devsym/array.h> and <devsym/grid.h>. */
 #include "interop/elements.h"
 
-#include "interop/dlpack_abi.h"
-
 #include <inttypes.h>
 #include <string.h>
 
-#define FORMS(suffix, T, code)                                             \
-    {"devsym_array_" #suffix, false, false, code, sizeof(T), #T},          \
-        {"devsym_const_array_" #suffix, false, true, code, sizeof(T), #T}, \
-        {"devsym_grid_" #suffix, true, false, code, sizeof(T), #T},        \
-        {"devsym_const_grid_" #suffix, true, true, code, sizeof(T), #T},
-/* Only a floating-point type keeps a half, and only an unsigned one makes -1 positive. */
-#define NUMBER_FORMS(suffix, T) \
-    FORMS(suffix, T, (T)0.5 > 0 ? kDLFloat : (T)-1 > 0 ? kDLUInt : kDLInt)
-
-static const devsym__tensor_type tensor_types[] = {DEVSYM__ELEMENT_TYPES(NUMBER_FORMS)
-                                                       DEVSYM__TENSOR_ELEMENTS(FORMS)};
-
-/* Each source file has its own copy of a devsym_type, so the name and the size identify one. */
-const devsym__tensor_type *devsym__tensor_type_of(const devsym_type *type) {
-    for (size_t i = 0; i < sizeof tensor_types / sizeof *tensor_types; i++) {
-        const devsym__tensor_type *known = &tensor_types[i];
-        if (strcmp(type->name, known->name) == 0) {
-            const size_t bytes = known->is_grid ? sizeof(devsym_grid_u8) : sizeof(devsym_array_u8);
-            return type->size_bytes == bytes ? known : NULL;
-        }
-    }
-    return NULL;
-}
-
 devsym_status devsym__require_array_type(const devsym_type *type,
-                                         const devsym__tensor_type **found) {
-    *found = devsym__tensor_type_of(type);
+                                         const devsym__array_type **found) {
+    *found = devsym__array_type_of(type);
     return *found ? DEVSYM_OK
                   : DEVSYM__FAIL(DEVSYM_ERROR_TYPE,
                                  "%s is not one of the types of <devsym/array.h> and "
@@ -57,7 +31,7 @@ static devsym_status count_elements(int64_t rank, const int64_t *extents, int64_
 
 devsym_status devsym__set_dimensions(devsym__elements *elements, int64_t rank,
                                      const int64_t *extents, const int64_t *strides) {
-    const devsym__tensor_type *type = elements->type;
+    const devsym__array_type *type = elements->type;
     if (type->is_grid && rank > DEVSYM_MAX_RANK) {
         return DEVSYM__FAIL(DEVSYM_ERROR_LIMIT,
                             "the rank is %" PRId64 ", and a grid has at most %d dimensions", rank,
@@ -128,7 +102,7 @@ devsym__array_struct devsym__struct_of(const devsym__elements *elements) {
     return value;
 }
 
-devsym__elements devsym__elements_of(const devsym__tensor_type *type,
+devsym__elements devsym__elements_of(const devsym__array_type *type,
                                      const devsym__array_struct *value) {
     if (type->is_grid) {
         return (devsym__elements){type, (uint64_t)value->grid.data, value->grid.shape};

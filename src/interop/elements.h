@@ -2,24 +2,13 @@
 #ifndef DEVSYM_INTEROP_ELEMENTS_H
 #define DEVSYM_INTEROP_ELEMENTS_H
 
+#include "base/array_types.h"
 #include "base/ranges.h"
 
 #include <devsym/interop.h>
 
-/* A ready-made array or grid type, as DLPack sees it. */
 typedef struct {
-    const char *name;
-    bool is_grid, is_read_only;
-    uint8_t code; /* DLPack's */
-    size_t element_bytes;
-    const char *element_name; /* as in C */
-} devsym__tensor_type;
-
-/* NULL for any other type. The result has static storage. */
-const devsym__tensor_type *devsym__tensor_type_of(const devsym_type *type);
-
-typedef struct {
-    const devsym__tensor_type *type;
+    const devsym__array_type *type;
     uint64_t data; /* the element at the lower bounds */
     devsym_shape shape;
 } devsym__elements;
@@ -31,8 +20,7 @@ typedef union {
 } devsym__array_struct;
 
 /* Refuses any type but a ready-made one. */
-devsym_status devsym__require_array_type(const devsym_type *type,
-                                         const devsym__tensor_type **found);
+devsym_status devsym__require_array_type(const devsym_type *type, const devsym__array_type **found);
 
 /* Sets the shape, with lower bounds of 0. NULL `strides` are dense and row-major. An array type
  * gets rank 1, and refuses any other strides. */
@@ -45,7 +33,7 @@ devsym_status devsym__range_of(const devsym__elements *elements, devsym_status f
                                devsym__range *range);
 
 devsym__array_struct devsym__struct_of(const devsym__elements *elements);
-devsym__elements devsym__elements_of(const devsym__tensor_type *type,
+devsym__elements devsym__elements_of(const devsym__array_type *type,
                                      const devsym__array_struct *value);
 
 #endif

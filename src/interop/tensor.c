@@ -7,8 +7,8 @@ enum {
     NAME_BYTES = 48
 };
 
-static DLDataType dtype_of(const devsym__tensor_type *type) {
-    return (DLDataType){type->code, (uint8_t)(8 * type->element_bytes), 1};
+static DLDataType dtype_of(const devsym__array_type *type) {
+    return (DLDataType){(uint8_t)type->number_kind, (uint8_t)(8 * type->element_bytes), 1};
 }
 
 static DLDevice device_of(const devsym__device *device) {
@@ -48,7 +48,7 @@ static const char *name_device(DLDevice where, char name[NAME_BYTES]) {
     }
 }
 
-devsym_status devsym__check_tensor_device(DLDevice where, const devsym__device *device) {
+static devsym_status check_device(DLDevice where, const devsym__device *device) {
     const DLDevice own = device_of(device);
     const bool is_usable =
         own.device_type == kDLCPU
@@ -72,8 +72,9 @@ static int64_t mend_stride(int64_t stride, size_t element_bytes) {
 }
 
 devsym_status devsym__read_tensor(const DLTensor *tensor, bool is_read_only,
-                                  devsym__elements *elements) {
-    const devsym__tensor_type *type = elements->type;
+                                  const devsym__device *device, devsym__elements *elements) {
+    DEVSYM__TRY(check_device(tensor->device, device));
+    const devsym__array_type *type = elements->type;
     const DLDataType wanted = dtype_of(type), given = tensor->dtype;
     if (given.code != wanted.code || given.bits != wanted.bits || given.lanes != wanted.lanes) {
         char names[2][NAME_BYTES];

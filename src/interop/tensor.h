@@ -6,12 +6,10 @@
 #include "interop/dlpack_abi.h"
 #include "interop/elements.h"
 
-/* Fills in all but `elements->type`, which the tensor must match. */
+/* Fills in all but `elements->type`, which the tensor must match. The device's kernels must be
+ * able to use its memory. */
 devsym_status devsym__read_tensor(const DLTensor *tensor, bool is_read_only,
-                                  devsym__elements *elements);
-
-/* Refuses a tensor whose memory the device's kernels cannot use. */
-devsym_status devsym__check_tensor_device(DLDevice where, const devsym__device *device);
+                                  const devsym__device *device, devsym__elements *elements);
 
 /* The tensor borrows its extents and strides from `elements`, whose rank must not be 0. */
 DLTensor devsym__tensor_of(devsym__elements *elements, const devsym__device *device);

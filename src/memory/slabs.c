@@ -168,7 +168,9 @@ static devsym_status take(devsym__slabs *slabs, request wanted, uint64_t *start)
         slab_bytes = devsym__align(slab_bytes, (uint64_t)1 << (61 - __builtin_clzll(slab_bytes)));
     }
     devsym__ranges holes = {0};
-    DEVSYM__TRY(slab_bytes == shared_bytes ? DEVSYM__RESERVE(&holes, 2) : DEVSYM_OK);
+    if (slab_bytes == shared_bytes) {
+        DEVSYM__TRY(DEVSYM__RESERVE(&holes, 2));
+    }
     const devsym_status status = add_slab(slabs, slab_bytes, &slab);
     if (status != DEVSYM_OK) {
         free(holes.items);

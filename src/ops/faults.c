@@ -1,4 +1,5 @@
 /* Collects what checked indices and checked copies reported, for devsym_check_kernels. */
+#include "base/locks.h"
 #include "ops/ops.h"
 
 #include <devsym/array.h>
@@ -6,39 +7,24 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-/* Held while a source is in use, so that its file cannot be unloaded meanwhile. */
-static pthread_mutex_t sources_lock = PTHREAD_MUTEX_INITIALIZER;
+/* Their lock is held while one is in use, so that its file cannot be unloaded meanwhile. */
 static devsym__fault_source *sources;
-
-static pthread_mutex_t host_fault_lock = PTHREAD_MUTEX_INITIALIZER;
-static devsym__fault host_fault;
-
-/* A child of fork unlinks the sources as it exits, and lacks any thread that held a lock. */
-static void reset_locks(void) {
-    pthread_mutex_init(&sources_lock, NULL);
-    pthread_mutex_init(&host_fault_lock, NULL);
-}
-
-__attribute__((constructor(101))) static void watch_forks(void) {
-    (void)pthread_atfork(NULL, NULL, reset_locks);
-}
+static devsym__fault host_fault; /* under DEVSYM__HOST_FAULT_LOCK */
 
 void devsym__link_fault_source(devsym__fault_source *source) {
-    pthread_mutex_lock(&sources_lock);
+    DEVSYM__HOLD(DEVSYM__FAULT_SOURCES_LOCK);
     source->next = sources;
     sources = source;
-    pthread_mutex_unlock(&sources_lock);
 }
 
 void devsym__unlink_fault_source(devsym__fault_source *source) {
-    pthread_mutex_lock(&sources_lock);
+    DEVSYM__HOLD(DEVSYM__FAULT_SOURCES_LOCK);
     for (devsym__fault_source **link = &sources; *link; link = &(*link)->next) {
         if (*link == source) {
             *link = source->next;
             break;
         }
     }
-    pthread_mutex_unlock(&sources_lock);
 }
 
 static void merge(devsym__fault *total, const devsym__fault *more) {
@@ -50,16 +36,14 @@ static void merge(devsym__fault *total, const devsym__fault *more) {
 }
 
 void devsym__report_host_fault(const devsym__fault *fault) {
-    pthread_mutex_lock(&host_fault_lock);
+    DEVSYM__HOLD(DEVSYM__HOST_FAULT_LOCK);
     merge(&host_fault, fault);
-    pthread_mutex_unlock(&host_fault_lock);
 }
 
 static void take_host_faults(devsym__fault *total) {
-    pthread_mutex_lock(&host_fault_lock);
+    DEVSYM__HOLD(DEVSYM__HOST_FAULT_LOCK);
     merge(total, &host_fault);
     host_fault.count = 0;
-    pthread_mutex_unlock(&host_fault_lock);
 }
 
 static devsym_status take_file_faults(devsym__device *device, const devsym__fault_source *source,
@@ -79,13 +63,11 @@ static devsym_status take_file_faults(devsym__device *device, const devsym__faul
 }
 
 static devsym_status take_device_faults(devsym__device *device, devsym__fault *total) {
-    devsym_status status = DEVSYM_OK;
-    pthread_mutex_lock(&sources_lock);
-    for (const devsym__fault_source *s = sources; s && status == DEVSYM_OK; s = s->next) {
-        status = take_file_faults(device, s, total);
+    DEVSYM__HOLD(DEVSYM__FAULT_SOURCES_LOCK);
+    for (const devsym__fault_source *source = sources; source; source = source->next) {
+        DEVSYM__TRY(take_file_faults(device, source, total));
     }
-    pthread_mutex_unlock(&sources_lock);
-    return status;
+    return DEVSYM_OK;
 }
 
 static void describe_index(const devsym__fault *fault, char *text, size_t size_bytes) {

@@ -116,11 +116,11 @@ devsym_status devsym__operate(devsym_registry *registry, const devsym__request *
     devsym__op_arguments arguments;
     DEVSYM__TRY(devsym__encode_request(engine, request, operands, &arguments));
     DEVSYM__TRY(devsym__refuse_capture(&engine->transport, stream));
-    DEVSYM__TRY(devsym__op_reduces(request->op) ? devsym__check_launches(registry) : DEVSYM_OK);
-    devsym__outcomes *pool = devsym__outcomes_of(registry);
-    if (!pool) {
-        return DEVSYM_ERROR_NO_MEMORY;
+    if (devsym__op_reduces(request->op)) {
+        DEVSYM__TRY(devsym__check_launches(registry));
     }
+    devsym__outcomes *pool = devsym__outcomes_of(registry);
+    DEVSYM__TRY(DEVSYM__NEED(pool));
     DEVSYM__TRY(ensure_spare_slot(engine, pool));
     DEVSYM__TRY(devsym__order_after_pending(engine, operands, stream));
     return stream ? run_later(engine, pool, request, &arguments, operands, stream)
@@ -135,8 +135,6 @@ devsym_status devsym__prepare(devsym_registry *registry) {
     }
     DEVSYM__TRY(devsym__device_load(&engine->device, &devsym__ops_kernel));
     devsym__outcomes *pool = devsym__outcomes_of(registry);
-    if (!pool) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(pool));
     return pool->slot_count > 0 ? DEVSYM_OK : devsym__outcomes_grow(pool, &engine->device);
 }

@@ -58,9 +58,9 @@ static void add_range(devsym__operand *operand, devsym__range range) {
 static void add_ranges(devsym__operand *operand, const devsym__symbol *symbol) {
     const devsym__table *table = &symbol->mapping->table;
     const devsym__record *data =
-        devsym__record_at(&table->records, operand->root, DEVSYM__ROLE_POINTER, &(size_t){0});
+        devsym__record_at(&table->records, operand->root, DEVSYM__ROLE_POINTER, NULL);
     const devsym__block *known = data && devsym__has_target(data)
-                                     ? devsym__block_at(&table->blocks, data->start, &(size_t){0})
+                                     ? devsym__block_at(&table->blocks, data->start, NULL)
                                      : NULL;
     if (symbol->adopted) {
         add_range(operand, symbol->adopted->content);
@@ -83,7 +83,7 @@ static devsym_status encode_operand(devsym__engine *engine, const devsym__symbol
                                     devsym__operand *operand, const devsym__array_type **type) {
     DEVSYM__TRY(devsym__check_state(symbol, true));
     *type = devsym__array_type_of(symbol->type);
-    if (!*type) {
+    if (!*type || (*type)->element == DEVSYM__TENSOR_ELEMENT) {
         return DEVSYM__FAIL(DEVSYM_ERROR_TYPE,
                             "its type is %s; operations take the ready-made types of "
                             "<devsym/array.h> and <devsym/grid.h>",

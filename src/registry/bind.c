@@ -132,9 +132,7 @@ static devsym_status add_symbol(devsym_registry *registry, const devsym__bind_li
 static devsym_status bind_anew(devsym_registry *registry, const devsym__bind_line *binding,
                                const stand_in *wanted, uint64_t address) {
     stand_in *own = devsym__allocate(1, sizeof *own);
-    if (!own) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(own));
     *own = *wanted;
     devsym_status status = add_symbol(registry, binding, own, address);
     if (status != DEVSYM_OK) {
@@ -160,9 +158,7 @@ static devsym_status bind_again(devsym__engine *engine, devsym__symbol *symbol,
     if (!symbol->own_memory) {
         symbol->own_memory = devsym__allocate_zeroed(1, sizeof *wanted);
     }
-    if (!symbol->own_memory) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(symbol->own_memory));
     const stand_in *own = symbol->own_memory;
     /* A tape knows a stand-in by its address, which does not tell that it has become another kind.
      */

@@ -2,16 +2,11 @@
 #include "registry/globals.h"
 
 #include "base/hash.h"
+#include "base/index.h"
+#include "base/locks.h"
 #include "registry/nearest.h"
 
-#include <pthread.h>
 #include <utlist.h>
-
-typedef struct definition {
-    const devsym__global *global;
-    struct definition *namesake; /* the next record of the same name */
-    UT_hash_handle hh;
-} definition;
 
 typedef struct {
     uint64_t context, address;
@@ -22,106 +17,45 @@ typedef struct {
     const devsym__engine *engine;
     const devsym__global *global;
     devsym__symbol *symbol;
-    UT_hash_handle hh;
 } claim;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* The next three are under DEVSYM__GLOBALS_LOCK. */
 static devsym__global *linked;
-static claim *claims;
+static devsym__hash claims;
+/* The hash of a name -> a global. Constructors must not allocate, so a search lists it anew after a
+ * change. */
+static devsym__index catalogue;
+
 _Atomic uint64_t devsym__unloaded_count;
 
-/* An index of one back end's globals by name. Constructors must not allocate, so it is built by the
- * search after a change. The first few searches walk the list, which is quicker than indexing it.
- */
-static struct {
-    definition *storage, *by_name;
-    devsym_backend backend;
-    size_t search_count;
-} catalogue;
-
-static void take_lock(void) {
-    pthread_mutex_lock(&lock);
-}
-
-static void drop_lock(void) {
-    pthread_mutex_unlock(&lock);
-}
-
-/* The exit of a forked child unlinks its globals, so it must not inherit the lock held. */
-__attribute__((constructor)) static void watch_forks(void) {
-    (void)pthread_atfork(take_lock, drop_lock, drop_lock);
-}
-
-static void forget_catalogue(void) {
-    HASH_CLEAR(hh, catalogue.by_name);
-    free(catalogue.storage);
-    catalogue.storage = NULL;
-}
-
 void devsym__link_global(devsym__global *record) {
-    pthread_mutex_lock(&lock);
+    DEVSYM__HOLD(DEVSYM__GLOBALS_LOCK);
     DL_APPEND2(linked, record, previous, next);
-    forget_catalogue();
-    pthread_mutex_unlock(&lock);
+    catalogue.count = 0;
 }
 
 void devsym__unlink_global(devsym__global *record) {
-    pthread_mutex_lock(&lock);
+    DEVSYM__HOLD(DEVSYM__GLOBALS_LOCK);
     DL_DELETE2(linked, record, previous, next);
-    forget_catalogue();
-    for (claim *held = claims, *next; held; held = next) {
-        next = held->hh.next;
+    free(catalogue.items);
+    catalogue = (devsym__index){0};
+    for (claim *held = devsym__hash_next(claims, NULL), *next; held; held = next) {
+        next = devsym__hash_next(claims, held);
         if (held->global == record) {
             held->symbol->is_unloaded = true;
             devsym__unloaded_count++;
-            HASH_DEL(claims, held); // NOLINT(clang-analyzer-unix.Malloc): uthash unlinks it
-            free(held);
+            devsym__hash_remove(&claims, held);
         }
     }
-    pthread_mutex_unlock(&lock);
 }
 
 devsym_backend devsym__default_backend(void) {
-    pthread_mutex_lock(&lock);
+    DEVSYM__HOLD(DEVSYM__GLOBALS_LOCK);
     bool are_all_host = linked || (&devsym__has_host_file && !&devsym__has_cuda_file);
     for (const devsym__global *global = linked; global && are_all_host; global = global->next) {
         are_all_host = global->backend == DEVSYM_BACKEND_HOST;
     }
-    pthread_mutex_unlock(&lock);
     return are_all_host ? DEVSYM_BACKEND_HOST : DEVSYM_BACKEND_CUDA;
-}
-
-static devsym_status build_catalogue(devsym_backend backend) {
-    forget_catalogue();
-    size_t count = 0;
-    for (const devsym__global *global = linked; global; global = global->next) {
-        count++;
-    }
-    catalogue.storage = count ? devsym__allocate_zeroed(count, sizeof *catalogue.storage) : NULL;
-    catalogue.backend = backend;
-    if (count && !catalogue.storage) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
-    definition *next = catalogue.storage;
-    for (const devsym__global *global = linked; global; global = global->next) {
-        definition *earlier = NULL;
-        HASH_FIND_STR(catalogue.by_name, global->name, earlier);
-        if (global->backend != backend || global->name[0] == '\0') {
-            continue;
-        }
-        next->global = global;
-        if (earlier) {
-            next->namesake = earlier->namesake;
-            earlier->namesake = next++;
-            continue;
-        }
-        HASH_ADD_KEYPTR(hh, catalogue.by_name, global->name, strlen(global->name), next);
-        if (!next++->hh.tbl) {
-            forget_catalogue();
-            return DEVSYM_ERROR_NO_MEMORY;
-        }
-    }
-    return DEVSYM_OK;
 }
 
 static devsym_status refuse_unknown(const char *name, devsym_backend backend) {
@@ -145,27 +79,36 @@ static devsym_status refuse_unknown(const char *name, devsym_backend backend) {
 
 typedef DEVSYM__VECTOR(const devsym__global *) records;
 
-static devsym_status list_records(const char *name, devsym_backend backend, records *found) {
-    if (!catalogue.storage && catalogue.search_count++ < DEVSYM__MAX_LINEAR_SEARCH) {
-        for (const devsym__global *global = linked; global; global = global->next) {
-            const bool matches =
-                global->backend == backend && name[0] != '\0' && strcmp(global->name, name) == 0;
-            DEVSYM__TRY(matches ? DEVSYM__PUSH(found, global) : DEVSYM_OK);
-        }
-        return found->count > 0 ? DEVSYM_OK : refuse_unknown(name, backend);
+static uint64_t hash_of(const char *name) {
+    unsigned hash;
+    HASH_VALUE(name, strlen(name), hash);
+    return hash;
+}
+
+static devsym_status list_catalogue(void) {
+    DEVSYM__SCOPED devsym__index listed = {0};
+    for (const devsym__global *global = linked; global; global = global->next) {
+        DEVSYM__TRY(devsym__index_add(&listed, hash_of(global->name), (uint64_t)global));
     }
-    if (!catalogue.storage || catalogue.backend != backend) {
-        DEVSYM__TRY(build_catalogue(backend));
-    }
-    definition *entry = NULL;
-    HASH_FIND_STR(catalogue.by_name, name, entry);
-    if (!entry) {
-        return refuse_unknown(name, backend);
-    }
-    for (; entry; entry = entry->namesake) {
-        DEVSYM__TRY(DEVSYM__PUSH(found, entry->global));
-    }
+    DEVSYM__TRY(DEVSYM__SORT(&listed));
+    DEVSYM__EXCHANGE(&catalogue, &listed);
     return DEVSYM_OK;
+}
+
+static devsym_status list_records(const char *name, devsym_backend backend, records *found) {
+    DEVSYM__HOLD(DEVSYM__GLOBALS_LOCK);
+    if (catalogue.count == 0) {
+        DEVSYM__TRY(list_catalogue());
+    }
+    const uint64_t hash = hash_of(name);
+    for (size_t i = hash ? DEVSYM__RANK(&catalogue, hash - 1) : 0;
+         i < catalogue.count && catalogue.items[i].key == hash; i++) {
+        const devsym__global *global = (const devsym__global *)catalogue.items[i].value;
+        if (global->backend == backend && strcmp(global->name, name) == 0) {
+            DEVSYM__TRY(DEVSYM__PUSH(found, global));
+        }
+    }
+    return found->count > 0 ? DEVSYM_OK : refuse_unknown(name, backend);
 }
 
 /* An inline variable has a record in each file that includes its header, and one address. */
@@ -185,28 +128,20 @@ static devsym_status locate_all(devsym__device *device, const records *found, ui
 
 devsym_status devsym__find_global(devsym__device *device, const char *name,
                                   devsym__variable *variable) {
-    records found = {0};
-    pthread_mutex_lock(&lock);
-    devsym_status status = list_records(name, device->backend->id, &found);
-    pthread_mutex_unlock(&lock);
+    DEVSYM__SCOPED records found = {0};
+    DEVSYM__TRY(list_records(name, device->backend->id, &found));
+    variable->global = found.items[0];
     /* Without the lock, since CUDA may load libraries, whose constructors take it. */
-    if (status == DEVSYM_OK) {
-        variable->global = found.items[0];
-        status = locate_all(device, &found, &variable->address);
-    }
-    free(found.items);
-    return status;
+    return locate_all(device, &found, &variable->address);
 }
 
-static claim *find_claim(const location *key) {
-    claim *held = NULL;
-    HASH_FIND(hh, claims, key, sizeof *key, held); // NOLINT(clang-analyzer-core.*): no padding
-    return held;
-}
-
-static devsym_status claim_global(const devsym__engine *engine, devsym__symbol *symbol) {
-    const location key = {engine->device.identity.owner, symbol->root->content.start};
-    claim *held = find_claim(&key);
+devsym_status devsym__claim_global(const devsym__engine *engine, devsym__symbol *symbol) {
+    DEVSYM__HOLD(DEVSYM__GLOBALS_LOCK);
+    const claim wanted = {{engine->device.identity.owner, symbol->root->content.start},
+                          engine,
+                          symbol->root->variable.global,
+                          symbol};
+    claim *held = DEVSYM__HASH_FIND(claims, wanted.key);
     if (held && held->engine != engine) {
         return DEVSYM__FAIL(DEVSYM_ERROR_EXISTS,
                             "this global belongs to another registry in the same context; release "
@@ -216,52 +151,29 @@ static devsym_status claim_global(const devsym__engine *engine, devsym__symbol *
         return DEVSYM__FAIL(DEVSYM_ERROR_EXISTS, "this global is already registered as \"%s\"",
                             held->symbol->name);
     }
-    if (held) {
-        symbol->last_ticket = held->symbol->last_ticket;
-    } else {
-        held = devsym__allocate_zeroed(1, sizeof *held);
-        if (!held) {
-            return DEVSYM_ERROR_NO_MEMORY;
-        }
-        held->key = key;
-        HASH_ADD(hh, claims, key, sizeof key, held); // NOLINT(clang-analyzer-core.*): no padding
-        if (!held->hh.tbl) {
-            free(held);
-            return DEVSYM_ERROR_NO_MEMORY;
-        }
+    if (!held) {
+        return DEVSYM__NEED(DEVSYM__HASH_ADD(&claims, wanted));
     }
-    held->engine = engine;
-    held->global = symbol->root->variable.global;
-    held->symbol = symbol;
+    symbol->last_ticket = held->symbol->last_ticket;
+    *held = wanted;
     return DEVSYM_OK;
 }
 
 devsym__symbol *devsym__claimant(const devsym__engine *engine, uint64_t address) {
-    pthread_mutex_lock(&lock);
-    const claim *held = find_claim(&(location){engine->device.identity.owner, address});
-    devsym__symbol *symbol =
-        held && held->engine == engine && held->symbol->root->symbol ? held->symbol : NULL;
-    pthread_mutex_unlock(&lock);
-    return symbol;
-}
-
-devsym_status devsym__claim_global(const devsym__engine *engine, devsym__symbol *symbol) {
-    pthread_mutex_lock(&lock);
-    const devsym_status status = claim_global(engine, symbol);
-    pthread_mutex_unlock(&lock);
-    return status;
+    DEVSYM__HOLD(DEVSYM__GLOBALS_LOCK);
+    const location key = {engine->device.identity.owner, address};
+    const claim *held = DEVSYM__HASH_FIND(claims, key);
+    return held && held->engine == engine && held->symbol->root->symbol ? held->symbol : NULL;
 }
 
 void devsym__unclaim_global(const devsym__engine *engine, const devsym__symbol *symbol) {
     if (!devsym__is_global(symbol)) {
         return;
     }
-    pthread_mutex_lock(&lock);
-    claim *held =
-        find_claim(&(location){engine->device.identity.owner, symbol->root->content.start});
+    DEVSYM__HOLD(DEVSYM__GLOBALS_LOCK);
+    const location key = {engine->device.identity.owner, symbol->root->content.start};
+    claim *held = DEVSYM__HASH_FIND(claims, key);
     if (held && held->symbol == symbol) {
-        HASH_DEL(claims, held);
-        free(held);
+        devsym__hash_remove(&claims, held);
     }
-    pthread_mutex_unlock(&lock);
 }

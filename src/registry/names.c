@@ -60,7 +60,7 @@ static devsym_status select_all(devsym_registry *registry, devsym__symbol_vector
             }
         }
     }
-    *symbols = (devsym__symbols){all->items, all->count};
+    *symbols = DEVSYM__SYMBOLS_IN(all);
     return DEVSYM_OK;
 }
 
@@ -92,7 +92,7 @@ devsym_status devsym__select(devsym_registry *registry, const char *const *names
         named->selected_in = number;
         DEVSYM__TRY(DEVSYM__PUSH(selection, symbol));
     }
-    *symbols = (devsym__symbols){selection->items, selection->count};
+    *symbols = DEVSYM__SYMBOLS_IN(selection);
     return DEVSYM_OK;
 }
 
@@ -163,9 +163,7 @@ static devsym_status check_global_type(const devsym__global *global, const devsy
 
 static devsym_status publish(devsym_registry *registry, devsym__named *named) {
     HASH_ADD_KEYPTR(hh, registry->names, named->name, strlen(named->name), named);
-    if (!named->hh.tbl) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(named->hh.tbl));
     registry->all.count = registry->usual.count = 0;
     const devsym_status status = named->symbol.root->variable.global
                                      ? devsym__claim_global(&registry->engine, &named->symbol)
@@ -188,9 +186,7 @@ devsym_status devsym__add_symbol_at(devsym_registry *registry, const char *name,
                                     const devsym__global *global, uint64_t address) {
     devsym__engine *engine = &registry->engine;
     devsym__named *named = devsym__allocate_zeroed(1, sizeof *named + strlen(name) + 1);
-    if (!named) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(named));
     devsym__symbol *symbol = &named->symbol;
     /* An object's struct gets its memory in its first upload. */
     symbol->root = devsym__payload_create((devsym__range){address, address ? type->size_bytes : 0},
@@ -236,4 +232,10 @@ devsym_status devsym__register_global(devsym_registry *registry, const char *nam
     DEVSYM__TRY(devsym__find_global(&registry->engine.device, name, &variable));
     DEVSYM__TRY(check_global_type(variable.global, type));
     return devsym__add_symbol_at(registry, name, type, host, variable.global, variable.address);
+}
+
+devsym_status devsym__register_object(devsym_registry *registry, const char *name,
+                                      const devsym_type *type, void *host) {
+    DEVSYM__TRY(devsym__check_newcomer(registry, name, type, host));
+    return devsym__add_symbol_at(registry, name, type, host, NULL, 0);
 }

@@ -1,6 +1,7 @@
 /* A registry's life, its lock and its statistics. */
 #include "registry/registry.h"
 
+#include "base/locks.h"
 #include "base/thread.h"
 #include "registry/globals.h"
 
@@ -135,9 +136,7 @@ devsym_status devsym__create_registry(devsym__access *access, const devsym_optio
     devsym_options options;
     DEVSYM__TRY(read_options(given, &options));
     devsym_registry *registry = devsym__allocate_zeroed(1, sizeof *registry);
-    if (!registry) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(registry));
     const devsym_status status = devsym__device_open(
         &registry->engine.device, options.backend ? options.backend : devsym__default_backend());
     if (status != DEVSYM_OK) {

@@ -115,7 +115,9 @@ devsym_status devsym__select(devsym_registry *registry, const char *const *names
 devsym_status devsym__select_usual(devsym_registry *registry, const char *const *names,
                                    size_t count, devsym__symbols *symbols);
 
-/* The body of devsym_register. */
+/* The bodies of devsym_register_object and devsym_register. */
+devsym_status devsym__register_object(devsym_registry *registry, const char *name,
+                                      const devsym_type *type, void *host);
 devsym_status devsym__register_global(devsym_registry *registry, const char *name,
                                       const devsym_type *type, void *host);
 

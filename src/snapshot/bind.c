@@ -62,25 +62,21 @@ static devsym_status add_moved(devsym__data *data, const devsym__record *record,
 static devsym_status relocate(binder *self) {
     const devsym__restorer *restorer = self->restorer;
     const bool must_undo = self->has_relocated;
-    devsym__data data = {0};
-    devsym_status status = DEVSYM_OK;
+    DEVSYM__SCOPED_BY(devsym__data_destroy) devsym__data data = {0};
     size_t hint = 0;
     self->has_relocated = true;
     DEVSYM__EACH(record, &restorer->loaded.records) {
-        if (!(record->roles & DEVSYM__ROLE_POINTER) || !record->start || status != DEVSYM_OK) {
+        if (!(record->roles & DEVSYM__ROLE_POINTER) || !record->start) {
             continue;
         }
         const size_t target = devsym__block_number(loaded_blocks(self), record->start, &hint);
         const uint64_t shift =
             restorer->finals.items[target] - loaded_blocks(self)->items[target].device;
-        status =
-            shift != 0 || must_undo ? add_moved(&data, record, record->value + shift) : DEVSYM_OK;
+        if (shift != 0 || must_undo) {
+            DEVSYM__TRY(add_moved(&data, record, record->value + shift));
+        }
     }
-    if (status == DEVSYM_OK) {
-        status = devsym__move_data(&restorer->engine->transport, DEVSYM__UP, &data, NULL, NULL);
-    }
-    devsym__data_destroy(&data);
-    return status;
+    return devsym__move_data(&restorer->engine->transport, DEVSYM__UP, &data, NULL, NULL);
 }
 
 static devsym_status list_copies(devsym__restorer *restorer) {
@@ -153,19 +149,11 @@ static devsym_status place_old_blocks(binder *self) {
 }
 
 static devsym_status zero_added(const binder *self) {
-    devsym__segments zeros = {0};
-    devsym_status status = DEVSYM__RESERVE(&zeros, self->added.count);
-    for (; status == DEVSYM_OK && zeros.count < self->added.count; zeros.count++) {
-        zeros.items[zeros.count] =
-            devsym__segment_of(NULL, 0, self->added.items[zeros.count]->content);
+    DEVSYM__SCOPED devsym__segments zeros = {0};
+    DEVSYM__EACH(payload, &self->added) {
+        DEVSYM__TRY(DEVSYM__PUSH(&zeros, devsym__segment_of(NULL, 0, (*payload)->content)));
     }
-    if (status == DEVSYM_OK && zeros.count > 0) {
-        status =
-            devsym__move_on_device(self->restorer->engine,
-                                   devsym__device_batch(&zeros, 0, DEVSYM__UP), (devsym__batch){0});
-    }
-    free(zeros.items);
-    return status;
+    return devsym__copy_on_device(self->restorer->engine, &zeros);
 }
 
 /* A snapshot with smaller arrays may be of another problem, whose counts may lie in inputs. The
@@ -180,14 +168,6 @@ static devsym_status check_inputs(const binder *self, bool *fits) {
         }
     }
     return DEVSYM_OK;
-}
-
-static bool has_stale(const devsym__restorer *restorer) {
-    bool has_any = false;
-    DEVSYM__EACH(symbol, &restorer->symbols) {
-        has_any |= (*symbol)->is_stale;
-    }
-    return has_any;
 }
 
 /* Lists where the bytes of the table's blocks are to be read: mostly where they were loaded. If
@@ -230,12 +210,10 @@ static devsym_status read_bound(binder *self, devsym__reading *reading, devsym__
     devsym__restorer *restorer = self->restorer;
     bool has_old_inputs = false;
     DEVSYM__TRY(list_sources(self, &sources->copies, &has_old_inputs));
-    if (has_old_inputs && has_stale(restorer)) {
+    if (has_old_inputs && devsym__any_stale(DEVSYM__SYMBOLS_IN(&restorer->symbols))) {
         return DEVSYM_ERROR_SHAPE;
     }
-    DEVSYM__EACH(symbol, &restorer->symbols) {
-        DEVSYM__TRY(DEVSYM__PUSH(&reading->roots, devsym__root_of(*symbol)));
-    }
+    DEVSYM__TRY(devsym__add_roots(&reading->roots, DEVSYM__SYMBOLS_IN(&restorer->symbols)));
     DEVSYM__TRY(devsym__trace_mirror(reading, devsym__follow_device, DEVSYM_ERROR_DEVICE_DATA));
     DEVSYM__TRY(devsym__judge(reading));
     return !has_old_inputs || has_same_counts(&restorer->reading.shape.tape, &reading->shape.tape)
@@ -259,7 +237,9 @@ static devsym_status check_bound(binder *self, bool *fits) {
 
 static devsym_status try_rule(binder *self, devsym__match_rule rule, bool *fits) {
     DEVSYM__TRY(devsym__find_match(&self->match, rule, fits));
-    DEVSYM__TRY(*fits ? check_inputs(self, fits) : DEVSYM_OK);
+    if (*fits) {
+        DEVSYM__TRY(check_inputs(self, fits));
+    }
     if (!*fits) {
         return DEVSYM_OK;
     }
@@ -343,7 +323,7 @@ static devsym_status bind(binder *self) {
     }
     if (!restorer->is_bound) {
         DEVSYM__TRY(stay_unbound(self));
-    } else if (!has_stale(restorer)) {
+    } else if (!devsym__any_stale(DEVSYM__SYMBOLS_IN(&restorer->symbols))) {
         DEVSYM__TRY(keep_foreign_pointers(self));
         DEVSYM__TRY(keep_loose_pointers(self));
     }

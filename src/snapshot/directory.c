@@ -138,7 +138,9 @@ static devsym_status read_table(devsym__byte_stream *stream, void *items, size_t
         const size_t next = stream->medium->readable_bytes != DEVSYM__UNKNOWN_BYTES
                                 ? wanted
                                 : devsym__min(wanted, devsym__max(2 * *count, FIRST_ITEMS));
-        DEVSYM__TRY(next > *capacity ? devsym__grow(items, capacity, next, item_bytes) : DEVSYM_OK);
+        if (next > *capacity) {
+            DEVSYM__TRY(devsym__grow(items, capacity, next, item_bytes));
+        }
         char *bytes;
         memcpy(&bytes, items, sizeof bytes);
         DEVSYM__TRY(devsym__byte_stream_read(stream, bytes + *count * item_bytes,

@@ -59,24 +59,22 @@ static devsym_status take_checksums(devsym__transport *transport, const devsym__
 devsym_status devsym__compare_inputs(devsym__transport *transport, const devsym__side *saved,
                                      const devsym__side *old, bool *are_equal) {
     const size_t count = saved->table->blocks.count;
-    uint64_t *ours = devsym__allocate_zeroed(count + old->table->blocks.count, sizeof *ours);
-    if (!ours) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__SCOPED uint64_t *ours =
+        devsym__allocate_zeroed(count + old->table->blocks.count, sizeof *ours);
+    DEVSYM__TRY(DEVSYM__NEED(ours));
     uint64_t *theirs = ours + count;
     for (size_t i = 0; i < count; i++) {
         if (devsym__is_input(saved, i)) {
             ours[i] = theirs[saved->partners[i]] = saved->table->blocks.items[i].size_bytes;
         }
     }
-    devsym_status status = take_checksums(transport, saved->table, ours);
-    status = status == DEVSYM_OK ? take_checksums(transport, old->table, theirs) : status;
+    DEVSYM__TRY(take_checksums(transport, saved->table, ours));
+    DEVSYM__TRY(take_checksums(transport, old->table, theirs));
     *are_equal = true;
     for (size_t i = 0; i < count; i++) {
         *are_equal &= ours[i] == theirs[saved->partners[i]];
     }
-    free(ours);
-    return status;
+    return DEVSYM_OK;
 }
 
 /* ---- Identities ----------------------------------------------------------------------------- */
@@ -97,7 +95,7 @@ static size_t input_of(const devsym__side *own, const devsym__record *record) {
     if (!devsym__is_owning(record)) {
         return DEVSYM__NO_NUMBER;
     }
-    const size_t number = devsym__block_number(&own->table->blocks, record->start, &(size_t){0});
+    const size_t number = devsym__block_number(&own->table->blocks, record->start, NULL);
     return devsym__is_input(own, number) ? number : DEVSYM__NO_NUMBER;
 }
 
@@ -118,7 +116,9 @@ static devsym_status list_inputs(side *self) {
     }
     for (size_t i = 0; i < table->blocks.count; i++) {
         const uint64_t site = self->identities[i];
-        DEVSYM__TRY(site ? DEVSYM__PUSH(&self->inputs, (input){site, site, i}) : DEVSYM_OK);
+        if (site) {
+            DEVSYM__TRY(DEVSYM__PUSH(&self->inputs, (input){site, site, i}));
+        }
     }
     return DEVSYM__SORT(&self->inputs);
 }
@@ -211,14 +211,11 @@ devsym_status devsym__identify_inputs(devsym__transport *transport, devsym__side
     }
     side sides[] = {{.own = saved}, {.own = old}};
     devsym__index sites = {0};
+    DEVSYM__SCOPE(&sides[0].inputs, &sides[0].checksums, &sides[1].inputs, &sides[1].checksums,
+                  &sites);
     const devsym_status status =
         has_inputs ? identify(transport, &sides[0], &sides[1], &sites) : DEVSYM_OK;
     saved->identities = sides[0].identities;
     old->identities = sides[1].identities;
-    for (size_t i = 0; i < 2; i++) {
-        free(sides[i].inputs.items);
-        free(sides[i].checksums);
-    }
-    free(sites.items);
     return status;
 }

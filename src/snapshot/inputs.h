@@ -23,8 +23,7 @@ static inline bool devsym__is_input(const devsym__side *side, size_t block) {
 
 /* Whether a record's field is in use, and has memory of its own. */
 static inline bool devsym__is_owning(const devsym__record *record) {
-    const uint32_t wanted = DEVSYM__ROLE_POINTER | DEVSYM__ROLE_OWNS;
-    return (record->roles & wanted) == wanted && record->start && !record->is_hidden;
+    return devsym__is_owner(record->roles) && record->start && !record->is_hidden;
 }
 
 /* Finds the statements that have several inputs, which kernels may have sorted, and whose saved

@@ -192,10 +192,11 @@ static devsym_status compare_names(leaves ours, leaves saved, const char *what) 
 devsym_status devsym__compare_leaves(const devsym__directory *directory, size_t owner,
                                      devsym__contents contents, const char *what) {
     const leaves saved = leaves_of(directory, owner);
-    devsym__directory ours = {0};
-    devsym_status status = saved.first ? devsym__record_leaves(&ours, 0, contents) : DEVSYM_OK;
-    status = status == DEVSYM_OK ? compare_names(leaves_of(&ours, 0), saved, what) : status;
-    status = status == DEVSYM_OK ? compare_kinds(leaves_of(&ours, 0), saved, what) : status;
-    devsym__directory_destroy(&ours);
-    return status;
+    if (!saved.first) {
+        return DEVSYM_OK;
+    }
+    DEVSYM__SCOPED_BY(devsym__directory_destroy) devsym__directory ours = {0};
+    DEVSYM__TRY(devsym__record_leaves(&ours, 0, contents));
+    DEVSYM__TRY(compare_names(leaves_of(&ours, 0), saved, what));
+    return compare_kinds(leaves_of(&ours, 0), saved, what);
 }

@@ -104,9 +104,7 @@ static devsym_status list_blocks(loader *self) {
                             __builtin_ctzll(symbol->type->alignment), DEVSYM__BLOCK_ROOT};
     }
     self->devices = devsym__allocate_zeroed(2 * blocks->count, sizeof *self->devices);
-    if (!self->devices) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(self->devices));
     self->offsets = self->devices + blocks->count;
     DEVSYM__TRY(devsym__house_blocks(restorer->engine, blocks, self->devices, &restorer->fresh));
     DEVSYM__TRY(devsym__index_payloads(&restorer->fresh, &self->payloads));
@@ -193,8 +191,9 @@ static devsym_status skip_unwanted(loader *self) {
     for (; self->next_payload < directory->payloads.count &&
            self->numbers[self->next_payload] == DEVSYM__NO_NUMBER;
          self->next_payload++) {
-        DEVSYM__TRY(devsym__byte_stream_skip(
-            self->restorer->stream, directory->payloads.items[self->next_payload].size_bytes));
+        DEVSYM__TRY(
+            devsym__byte_stream_read(self->restorer->stream, NULL,
+                                     directory->payloads.items[self->next_payload].size_bytes));
     }
     return DEVSYM_OK;
 }

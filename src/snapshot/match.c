@@ -60,7 +60,7 @@ const devsym__record *devsym__find_counterpart(devsym__match *match, const devsy
     }
     const uint64_t shift = block_of(&match->old, match->saved.partners[holder])->device -
                            block_of(&match->saved, holder)->device;
-    const uint64_t field = saved->address + shift + ((saved->roles & DEVSYM__ROLE_FLEXIBLE) != 0);
+    const uint64_t field = devsym__field_of(saved) + shift;
     const devsym__record *old =
         devsym__record_at(&match->old.table->records, field, saved->roles, &match->hints[1]);
     return old && !old->is_hidden &&
@@ -135,9 +135,7 @@ static uint64_t key_of(const matcher *self, const devsym__record *record, uint64
 static devsym_status list_candidates(matcher *self) {
     const devsym__side *old = &self->match->old;
     self->keys = devsym__allocate_zeroed(old->table->blocks.count, sizeof *self->keys);
-    if (!self->keys) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(self->keys));
     size_t hint = 0;
     DEVSYM__EACH(record, &old->table->records) {
         const uint32_t number = devsym__is_owning(record) && record->room_bytes > 0
@@ -244,7 +242,9 @@ static devsym_status match_target(matcher *self, size_t entry, const devsym__rec
         if (!*is_found) {
             return DEVSYM_OK;
         }
-        DEVSYM__TRY(self->keys ? DEVSYM_OK : list_candidates(self));
+        if (!self->keys) {
+            DEVSYM__TRY(list_candidates(self));
+        }
         /* A view says nothing of its target, which is taken to be like the one that it had. */
         old = find_best_fit(self, is_owning ? key_of(self, record, identity) : self->keys[old],
                             size_bytes);
@@ -270,7 +270,9 @@ static devsym_status match_targets(matcher *self, bool of_views, bool *is_found)
                                         : devsym__record_at(&self->match->saved.table->records,
                                                             record.address, record.roles, &hint)
                                               ->start;
-            DEVSYM__TRY(record.start ? match_target(self, i, &record, is_found) : DEVSYM_OK);
+            if (record.start) {
+                DEVSYM__TRY(match_target(self, i, &record, is_found));
+            }
         }
     }
     return DEVSYM_OK;
@@ -280,18 +282,15 @@ devsym_status devsym__find_match(devsym__match *match, devsym__match_rule rule, 
     memset(match->saved.partners, 0xff, match->saved.table->blocks.count * sizeof(uint32_t));
     memset(match->old.partners, 0xff, match->old.table->blocks.count * sizeof(uint32_t));
     DEVSYM__EACH(root, &match->tape->roots) {
-        const uint32_t saved = number_of(&match->saved, root->device, &(size_t){0});
-        const uint32_t old =
-            number_of(&match->old, root->symbol->root->content.start, &(size_t){0});
+        const uint32_t saved = number_of(&match->saved, root->device, NULL);
+        const uint32_t old = number_of(&match->old, root->symbol->root->content.start, NULL);
         match->saved.partners[saved] = old;
         match->old.partners[old] = saved;
     }
     matcher self = {.match = match, .rule = rule};
     match->changes_sizes = false;
     *is_found = true;
-    devsym_status status = match_targets(&self, false, is_found);
-    status = status == DEVSYM_OK ? match_targets(&self, true, is_found) : status;
-    free(self.keys);
-    free(self.candidates.items);
-    return status;
+    DEVSYM__SCOPE(&self.keys, &self.candidates);
+    DEVSYM__TRY(match_targets(&self, false, is_found));
+    return match_targets(&self, true, is_found);
 }

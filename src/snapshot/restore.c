@@ -26,11 +26,12 @@ static devsym_status index_symbols(devsym__symbols symbols, devsym__index *index
     return DEVSYM__SORT(index);
 }
 
-/* No symbol `asked` for means all in the snapshot. The caller frees `index`. */
+/* No symbol `asked` for means all in the snapshot.  */
 static devsym_status choose(devsym__restorer *self, const devsym_registry *registry,
-                            devsym__symbols asked, devsym__index *index) {
+                            devsym__symbols asked) {
+    DEVSYM__SCOPED devsym__index index = {0};
     const char *medium = self->stream->medium->name;
-    DEVSYM__TRY(index_symbols(asked, index));
+    DEVSYM__TRY(index_symbols(asked, &index));
     for (devsym__chosen chosen = {0}; chosen.record < self->directory.symbols.count;
          chosen.record++) {
         const devsym__symbol_record *record = &self->directory.symbols.items[chosen.record];
@@ -42,21 +43,21 @@ static devsym_status choose(devsym__restorer *self, const devsym_registry *regis
                               medium);
             return devsym__blame(DEVSYM_ERROR_NOT_FOUND, name);
         }
-        if (symbol && (asked.count == 0 || devsym__index_find(index, (uint64_t)symbol))) {
+        if (symbol && (asked.count == 0 || devsym__index_find(&index, (uint64_t)symbol))) {
             DEVSYM__TRY(choose_symbol(self, symbol, chosen));
         }
         chosen.first_field += record->field_count;
         chosen.first_pointer += record->pointer_count;
     }
-    DEVSYM__TRY(index_symbols((devsym__symbols){self->symbols.items, self->symbols.count}, index));
-    for (size_t i = 1; i < index->count; i++) {
-        if (index->items[i].key == index->items[i - 1].key) {
+    DEVSYM__TRY(index_symbols(DEVSYM__SYMBOLS_IN(&self->symbols), &index));
+    for (size_t i = 1; i < index.count; i++) {
+        if (index.items[i].key == index.items[i - 1].key) {
             return DEVSYM__DAMAGED(self->stream, "it holds \"%s\" twice",
-                                   self->symbols.items[index->items[i].value]->name);
+                                   self->symbols.items[index.items[i].value]->name);
         }
     }
     for (size_t i = 0; i < asked.count; i++) {
-        if (!devsym__index_find(index, (uint64_t)asked.items[i])) {
+        if (!devsym__index_find(&index, (uint64_t)asked.items[i])) {
             devsym__set_cause("%s does not hold this symbol", medium);
             return devsym__blame(DEVSYM_ERROR_NOT_FOUND, asked.items[i]->name);
         }
@@ -87,7 +88,7 @@ static void settle(devsym__restorer *self, size_t number) {
     devsym__symbol *symbol = self->symbols.items[number];
     const devsym__table *table = &symbol->mapping->table;
     const uint64_t device = self->finals.items[devsym__block_number(
-        &self->loaded.blocks, self->chosen.items[number].stand_in, &(size_t){0})];
+        &self->loaded.blocks, self->chosen.items[number].stand_in, NULL)];
     devsym__set_root(self->engine, symbol, devsym__payload_at(table, device), NULL);
     devsym__drop_payloads(&self->engine->pool, &symbol->borrowed);
     symbol->is_stale = false;
@@ -95,10 +96,7 @@ static void settle(devsym__restorer *self, size_t number) {
     uint32_t element_sizes = 0;
     DEVSYM__EACH_RECORD_IN(record, &table->records,
                            (&(devsym__block){device, 0, symbol->type->size_bytes, 0, 0})) {
-        element_sizes |=
-            (record->roles & DEVSYM__ROLE_POINTER) && (record->roles & DEVSYM__ROLE_OWNS)
-                ? devsym__size_bit(record->site)
-                : 0;
+        element_sizes |= devsym__is_owner(record->roles) ? devsym__size_bit(record->site) : 0;
     }
     devsym__note_pointers(self->engine, symbol, devsym__is_global(symbol) ? element_sizes : 0);
 }
@@ -126,17 +124,16 @@ static devsym_status commit(devsym__restorer *self, devsym__mapping **mapping) {
     return DEVSYM_OK;
 }
 
-/* The caller frees `index`, and the mapping if it is left. */
+/* The caller destroys the mapping if it is left. */
 static devsym_status restore(devsym__restorer *self, const devsym_registry *registry,
-                             devsym__symbols asked, devsym__index *index,
-                             devsym__mapping **mapping) {
+                             devsym__symbols asked, devsym__mapping **mapping) {
     devsym__engine *engine = self->engine;
     DEVSYM__TRY(devsym__refuse_capture(&engine->transport, NULL));
     /* Earlier work in the default stream may still be filling the caller's buffer. */
     DEVSYM__TRY(devsym__transport_wait(&engine->transport, NULL));
     DEVSYM__TRY(
         devsym__directory_read(&self->directory, self->stream, engine->tracing.max_statements));
-    DEVSYM__TRY(choose(self, registry, asked, index));
+    DEVSYM__TRY(choose(self, registry, asked));
     DEVSYM__TRY(devsym__load(self));
     DEVSYM__TRY(devsym__validate(self));
     const devsym__symbols symbols = {self->symbols.items, self->symbols.count};
@@ -166,9 +163,10 @@ devsym_status devsym__restore(devsym_registry *registry, const char *const *name
     }
     devsym__engine *engine = &registry->engine;
     devsym__restorer self = {.engine = engine, .stream = stream, .reading.mirror.engine = engine};
-    devsym__index index = {0};
+    DEVSYM__SCOPE(&self.finals, &self.copies, &self.foreign, &self.loose, &self.chosen,
+                  &self.symbols);
     devsym__mapping *mapping = NULL;
-    const devsym_status status = restore(&self, registry, asked, &index, &mapping);
+    const devsym_status status = restore(&self, registry, asked, &mapping);
     devsym__mapping_destroy(engine, mapping);
     devsym__reading_end(&self.reading);
     devsym__table_destroy(&self.loaded);
@@ -176,12 +174,6 @@ devsym_status devsym__restore(devsym_registry *registry, const char *const *name
     devsym__drop_payloads(&engine->pool, &self.fresh);
     devsym__slabs_shrink(&engine->pool.slabs, DEVSYM__MAX_SPARE_SLAB_BYTES);
     devsym__directory_destroy(&self.directory);
-    devsym__recycle(self.finals.items);
-    free(index.items);
-    free(self.copies.items);
-    free(self.foreign.items);
-    free(self.loose.items);
-    free(self.chosen.items);
-    free(self.symbols.items);
+
     return status;
 }

@@ -120,7 +120,7 @@ static devsym_status add_pointer(saver *self, size_t entry) {
         record =
             *devsym__record_at(&reading->records, record.address, record.roles, &self->hints[1]);
         const devsym__block *block =
-            record.start ? devsym__block_at(blocks, record.start, &(size_t){0}) : NULL;
+            record.start ? devsym__block_at(blocks, record.start, NULL) : NULL;
         record.start = block && !(block->flags & DEVSYM__BLOCK_OUTSIDE) ? record.start : 0;
     }
     if (!(record.roles & DEVSYM__ROLE_POINTER) || !record.start) {
@@ -200,9 +200,7 @@ static devsym_status save(saver *self, devsym__symbols symbols, devsym__byte_str
     DEVSYM__TRY(devsym__find_parties(engine, symbols));
     reading->parties = engine->parties.items;
     reading->party_count = engine->parties.count;
-    for (size_t i = 0; i < symbols.count; i++) {
-        DEVSYM__TRY(DEVSYM__PUSH(&reading->roots, devsym__root_of(symbols.items[i])));
-    }
+    DEVSYM__TRY(devsym__add_roots(&reading->roots, symbols));
     DEVSYM__TRY(devsym__read_device(reading));
     devsym__mirror_close(&reading->mirror);
     DEVSYM__TRY(fill_directory(self));
@@ -229,14 +227,11 @@ devsym_status devsym__save(devsym_registry *registry, const char *const *names, 
     saver self = {.reading = {.mirror.engine = &registry->engine,
                               .needs_scratch = true,
                               .repeats_shared = true}};
+    DEVSYM__SCOPE(&self.numbers, &self.offsets, &self.code_names, &self.fields, &self.loose);
     const devsym_status status = save(&self, symbols, stream);
     devsym__data_destroy(&self.data);
     devsym__directory_destroy(&self.directory);
     devsym__reading_end(&self.reading);
-    devsym__recycle(self.numbers);
-    devsym__recycle(self.offsets);
-    free(self.code_names);
-    free(self.fields.items);
-    free(self.loose.items);
+
     return status;
 }

@@ -27,16 +27,10 @@ devsym_status devsym__byte_stream_open(devsym__byte_stream *stream, const devsym
     }
     stream->buffer = devsym__allocate_aligned(sizeof *stream->buffer,
                                               _Alignof(struct devsym__byte_stream_buffer));
-    if (!stream->buffer) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(stream->buffer));
     XXH3_INITSTATE(&stream->buffer->hash);
     (void)XXH3_64bits_reset(&stream->buffer->hash);
     return DEVSYM_OK;
-}
-
-void devsym__byte_stream_close(devsym__byte_stream *stream) {
-    free(stream->buffer);
 }
 
 static devsym_status report(devsym__byte_stream *stream) {
@@ -130,8 +124,8 @@ static devsym_status refill(devsym__byte_stream *stream, uint64_t wanted_bytes) 
     return move(stream, stream->buffer->bytes, stream->end);
 }
 
-/* NULL `bytes` drops them. */
-static devsym_status take(devsym__byte_stream *stream, char *bytes, uint64_t size_bytes) {
+devsym_status devsym__byte_stream_read(devsym__byte_stream *stream, void *to, uint64_t size_bytes) {
+    char *const bytes = to;
     for (uint64_t done = 0, slice; done < size_bytes; done += slice) {
         const uint64_t wanted_bytes = size_bytes - done;
         if (stream->start == stream->end && bytes && wanted_bytes >= BUFFER_BYTES) {
@@ -152,15 +146,6 @@ static devsym_status take(devsym__byte_stream *stream, char *bytes, uint64_t siz
         stream->start += slice;
     }
     return DEVSYM_OK;
-}
-
-devsym_status devsym__byte_stream_read(devsym__byte_stream *stream, void *bytes,
-                                       uint64_t size_bytes) {
-    return take(stream, bytes, size_bytes);
-}
-
-devsym_status devsym__byte_stream_skip(devsym__byte_stream *stream, uint64_t size_bytes) {
-    return take(stream, NULL, size_bytes);
 }
 
 devsym_status devsym__byte_stream_write_checksum(devsym__byte_stream *stream) {

@@ -31,19 +31,18 @@ typedef struct {
     size_t hashed;     /* the checksum has the buffer's bytes up to here */
 } devsym__byte_stream;
 
-/* `options` may be NULL. Close the stream whatever the result. */
+/* `options` may be NULL. The caller frees the stream's `buffer`. */
 devsym_status devsym__byte_stream_open(devsym__byte_stream *stream, const devsym__medium *medium,
                                        const devsym_snapshot_options *options);
-void devsym__byte_stream_close(devsym__byte_stream *stream);
 
 /* Refuses a size that is past the caller's limit, or is not that of the medium being read. */
 devsym_status devsym__byte_stream_set_size(devsym__byte_stream *stream, uint64_t total_bytes);
 
 devsym_status devsym__byte_stream_write(devsym__byte_stream *stream, const void *bytes,
                                         uint64_t size_bytes);
-devsym_status devsym__byte_stream_read(devsym__byte_stream *stream, void *bytes,
-                                       uint64_t size_bytes);
-devsym_status devsym__byte_stream_skip(devsym__byte_stream *stream, uint64_t size_bytes);
+
+/* If `to` is NULL, the bytes are dropped. */
+devsym_status devsym__byte_stream_read(devsym__byte_stream *stream, void *to, uint64_t size_bytes);
 
 /* A checksum covers the bytes since the last one. `part` names them. */
 devsym_status devsym__byte_stream_write_checksum(devsym__byte_stream *stream);

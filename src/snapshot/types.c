@@ -13,15 +13,10 @@
 typedef devsym__described_field statement;
 
 typedef struct {
-    statement key; /* with no offset */
-    UT_hash_handle hh;
-} listed;
-
-typedef struct {
     const devsym__tape *tape;
     devsym__described_fields *fields;
-    statement *latest; /* for each of the tape's statements */
-    listed *table;
+    statement *latest;  /* for each of the tape's statements */
+    devsym__hash table; /* those that are listed, with no offsets */
 } lister;
 
 static devsym_status add_field(lister *self, const devsym__visit *visit, size_t root,
@@ -30,26 +25,16 @@ static devsym_status add_field(lister *self, const devsym__visit *visit, size_t 
     const devsym__statement *own = devsym__statement_of(tape, entry);
     statement field = {root, devsym__type_of_visit(tape, visit), own->key.site, 0};
     statement *latest = &self->latest[own - tape->statements.items];
-    listed *found = NULL;
+
     if (!field.site || (own->roles & DEVSYM__ROLE_ROOT) ||
         (latest->owner == field.owner && latest->root == root)) {
         return DEVSYM_OK;
     }
     *latest = field;
-    // NOLINTNEXTLINE(clang-analyzer-core.*): the key has no padding
-    HASH_FIND(hh, self->table, &field, sizeof field, found);
-    if (found) {
+    if (DEVSYM__HASH_FIND(self->table, field)) {
         return DEVSYM_OK;
     }
-    if ((found = devsym__allocate(1, sizeof *found))) {
-        *found = (listed){.key = field};
-        // NOLINTNEXTLINE(clang-analyzer-core.*): the key has no padding
-        HASH_ADD(hh, self->table, key, sizeof field, found);
-    }
-    if (!found || !found->hh.tbl) {
-        free(found);
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(devsym__hash_add(&self->table, &field, sizeof field, sizeof field)));
     const uint64_t address = tape->entries.items[entry].field,
                    anchor = devsym__anchor_of(own->roles, address);
     const devsym__range objects = devsym__objects_of(tape, visit);
@@ -76,11 +61,7 @@ devsym_status devsym__list_fields(const devsym__tape *tape, devsym__described_fi
     lister self = {tape, fields, devsym__allocate_zeroed(tape->statements.count, sizeof(statement)),
                    NULL};
     const devsym_status status = self.latest ? list_fields(&self) : DEVSYM_ERROR_NO_MEMORY;
-    listed *next = self.table;
-    HASH_CLEAR(hh, self.table);
-    for (listed *done; (done = next); free(done)) {
-        next = done->hh.next;
-    }
+    devsym__hash_clear(&self.table);
     free(self.latest);
     return status;
 }
@@ -240,8 +221,9 @@ static devsym_status compare_field(const devsym__directory *directory, const dev
         }
         namesake = saved;
     }
-    if (!namesake || status != DEVSYM_OK) {
-        return namesake ? status : compare_renamed(directory, keys, field);
+    DEVSYM__TRY(status);
+    if (!namesake) {
+        return compare_renamed(directory, keys, field);
     }
     char here[TEXT_BYTES], there[TEXT_BYTES];
     print_field(here, &ours, element_name_of(field->site));
@@ -254,7 +236,7 @@ static devsym_status compare_field(const devsym__directory *directory, const dev
 devsym_status devsym__compare_fields(const devsym__directory *directory, size_t first_field,
                                      size_t field_count, const devsym__described_fields *fields,
                                      size_t *next, size_t root_number) {
-    devsym__index keys = {0};
+    DEVSYM__SCOPED devsym__index keys = {0};
     DEVSYM__TRY(DEVSYM__RESERVE(&keys, 2 * field_count));
     for (size_t i = first_field; i < first_field + field_count; i++) {
         const devsym__field_record *saved = &directory->fields.items[i];
@@ -263,11 +245,9 @@ devsym_status devsym__compare_fields(const devsym__directory *directory, size_t 
             (devsym__pair){hash_of(owner_name, devsym__name_in(directory, saved->name)), i};
         keys.items[keys.count++] = (devsym__pair){hash_of_place(owner_name, saved->offset), i};
     }
-    devsym_status status = DEVSYM__SORT(&keys);
-    for (; status == DEVSYM_OK && *next < fields->count && fields->items[*next].root == root_number;
-         ++*next) {
-        status = compare_field(directory, &keys, &fields->items[*next]);
+    DEVSYM__TRY(DEVSYM__SORT(&keys));
+    for (; *next < fields->count && fields->items[*next].root == root_number; ++*next) {
+        DEVSYM__TRY(compare_field(directory, &keys, &fields->items[*next]));
     }
-    free(keys.items);
-    return status;
+    return DEVSYM_OK;
 }

@@ -37,7 +37,7 @@ static devsym_status set_target(const devsym__reading *reading, devsym__finding 
 /* ---- What C++ adds -------------------------------------------------------------------------- */
 
 static const devsym__record *saved_at(const devsym__reading *reading, uint64_t field) {
-    return devsym__record_at(&reading->survey.table->records, field, 0, &(size_t){0});
+    return devsym__record_at(&reading->survey.table->records, field, 0, NULL);
 }
 
 static bool is_pointer(const devsym__record *saved) {
@@ -151,7 +151,7 @@ static devsym_status list_records(devsym__restorer *self, devsym__records *recor
             record->value = saved->value;
         } else if (!record->start) {
             const devsym__block *target =
-                devsym__block_at(&self->loaded.blocks, saved->start, &(size_t){0});
+                devsym__block_at(&self->loaded.blocks, saved->start, NULL);
             record->value = saved->value;
             record->start =
                 saved->value - target->device <= target->size_bytes ? saved->value : saved->start;
@@ -161,38 +161,29 @@ static devsym_status list_records(devsym__restorer *self, devsym__records *recor
 }
 
 static devsym_status compare_layouts(const devsym__restorer *self) {
-    devsym__described_fields fields = {0};
-    devsym_status status = devsym__list_fields(&self->reading.shape.tape, &fields);
-    for (size_t i = 0, next = 0; i < self->symbols.count && status == DEVSYM_OK; i++) {
+    DEVSYM__SCOPED devsym__described_fields fields = {0};
+    DEVSYM__TRY(devsym__list_fields(&self->reading.shape.tape, &fields));
+    for (size_t i = 0, next = 0; i < self->symbols.count; i++) {
         const devsym__chosen *chosen = &self->chosen.items[i];
-        status = devsym__blame(
+        DEVSYM__TRY(devsym__blame(
             devsym__compare_fields(&self->directory, chosen->first_field,
                                    self->directory.symbols.items[chosen->record].field_count,
                                    &fields, &next, i),
-            self->symbols.items[i]->name);
+            self->symbols.items[i]->name));
     }
-    free(fields.items);
-    return status;
+    return DEVSYM_OK;
 }
 
 /* A program that could not see a loose pointer has saved its value, which means nothing here. */
 static devsym_status clear_loose(devsym__restorer *self) {
     DEVSYM__TRY(devsym__find_loose_by_records(&self->reading.shape.tape, &self->loaded.records,
                                               self->engine->workers, &self->loose));
-    devsym__segments zeros = {0};
-    devsym_status status = DEVSYM_OK;
+    DEVSYM__SCOPED devsym__segments zeros = {0};
     DEVSYM__EACH(field, &self->loose) {
-        status =
-            status == DEVSYM_OK
-                ? DEVSYM__PUSH(&zeros, (devsym__segment){0, field->device, sizeof(void *), NULL})
-                : status;
+        DEVSYM__TRY(
+            DEVSYM__PUSH(&zeros, (devsym__segment){0, field->device, sizeof(void *), NULL}));
     }
-    if (status == DEVSYM_OK && zeros.count > 0) {
-        status = devsym__move_on_device(self->engine, devsym__device_batch(&zeros, 0, DEVSYM__UP),
-                                        (devsym__batch){0});
-    }
-    free(zeros.items);
-    return status;
+    return devsym__copy_on_device(self->engine, &zeros);
 }
 
 devsym_status devsym__validate(devsym__restorer *self) {
@@ -216,7 +207,7 @@ devsym_status devsym__validate(devsym__restorer *self) {
     }
     DEVSYM__TRY(status);
     DEVSYM__TRY(list_records(self, &reading->records));
-    devsym__exchange_bytes(&reading->records, &self->loaded.records, sizeof reading->records);
+    DEVSYM__EXCHANGE(&reading->records, &self->loaded.records);
     self->roles = reading->shape.tape.roles;
     size_t hint = 0;
     DEVSYM__EACH(record, &self->loaded.records) {

@@ -2,30 +2,15 @@
 #include "trace/leaves.h"
 
 #include "base/address_space.h"
+#include "base/locks.h"
 #include "base/sort.h"
 
-#include <pthread.h>
 #include <string.h>
 
 enum {
     WORD_BYTES = sizeof(void *),
     NEAR_WORDS = 64
 };
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-
-static void take_lock(void) {
-    pthread_mutex_lock(&lock);
-}
-
-static void drop_lock(void) {
-    pthread_mutex_unlock(&lock);
-}
-
-/* A child of fork must not find the lock held by a thread that it does not have. */
-__attribute__((constructor(101))) static void survive_fork(void) {
-    (void)pthread_atfork(take_lock, drop_lock, drop_lock);
-}
 
 static uint64_t end_of(const devsym__leaf *leaf) {
     return leaf->offset + leaf->count * leaf->size_bytes;
@@ -87,23 +72,20 @@ static devsym_status find_leaves(devsym__layout *layout) {
     if (!layout->list && (layout->filling_count == 0 || layout->fillings[0].probe_count == 0)) {
         return DEVSYM_OK;
     }
-    char *object = devsym__allocate_aligned(2 * layout->size_bytes, devsym__page_bytes());
-    if (!object) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
-    devsym_status status = DEVSYM_OK;
+    DEVSYM__SCOPED char *object =
+        devsym__allocate_aligned(2 * layout->size_bytes, devsym__page_bytes());
+    DEVSYM__TRY(DEVSYM__NEED(object));
     if (layout->list) {
         layout->list(memset(object, 0, layout->size_bytes), layout->leaves);
-    } else {
-        layout->leaf_count = 0;
-        for (size_t i = 0; i < layout->filling_count && status == DEVSYM_OK; i++) {
-            if (layout->fillings[i].probe_count > 0) {
-                status = run_probes(layout, &layout->fillings[i], object);
-            }
+        return DEVSYM_OK;
+    }
+    layout->leaf_count = 0;
+    for (size_t i = 0; i < layout->filling_count; i++) {
+        if (layout->fillings[i].probe_count > 0) {
+            DEVSYM__TRY(run_probes(layout, &layout->fillings[i], object));
         }
     }
-    free(object);
-    return status;
+    return DEVSYM_OK;
 }
 
 static void note_address(devsym__layout *layout, uint64_t offset) {
@@ -144,8 +126,6 @@ static devsym_status learn(devsym__layout *layout) {
 }
 
 devsym_status devsym__learn_layout(devsym__layout *layout) {
-    take_lock();
-    const devsym_status status = learn(layout);
-    drop_lock();
-    return status;
+    DEVSYM__HOLD(DEVSYM__LAYOUTS_LOCK);
+    return learn(layout);
 }

@@ -20,24 +20,20 @@ const char *devsym__field_name(const devsym__site *site) {
     return name;
 }
 
-static uint64_t anchor_at(const devsym__tape *tape, size_t entry) {
-    return devsym__anchor_of(devsym__roles_of(tape, entry), tape->entries.items[entry].field);
-}
-
 bool devsym__lies_in(const devsym__tape *tape, size_t parent, size_t entry) {
     const devsym__step outer = devsym__step_at(tape, parent);
     const uint32_t roles = outer.statement->roles;
     if (roles & DEVSYM__ROLE_MEMBER) {
-        return anchor_at(tape, entry) - outer.field < outer.statement->element_bytes;
+        return devsym__anchor_at(tape, entry) - outer.field < outer.statement->element_bytes;
     }
     return (roles & DEVSYM__ROLE_OWNS) && outer.start &&
-           anchor_at(tape, entry) - outer.start < outer.room_bytes;
+           devsym__anchor_at(tape, entry) - outer.start < outer.room_bytes;
 }
 
 size_t devsym__parent_of(const devsym__tape *tape, size_t entry) {
     const devsym__visit *visit = &tape->visits.items[devsym__visit_of(tape, entry)];
     const bool is_inside = devsym__range_holds(devsym__objects_of(tape, visit),
-                                               (devsym__range){anchor_at(tape, entry), 1});
+                                               (devsym__range){devsym__anchor_at(tape, entry), 1});
     const size_t root = devsym__root_above(tape, entry)->entry;
     for (size_t other = entry; other-- > (is_inside ? visit->first_entry : root);) {
         const bool may_hold = !is_inside || (devsym__roles_of(tape, other) & DEVSYM__ROLE_MEMBER);
@@ -63,7 +59,8 @@ int devsym__path_step(char *text, size_t text_bytes, const devsym__tape *tape, s
         return snprintf(text, text_bytes, "%s%s", !*name ? "" : is_child ? "->" : ".", name);
     }
     const int64_t element_bytes = (int64_t)above->element_bytes;
-    const int64_t offset = (int64_t)(anchor_at(tape, entry) - (outer.start - outer.lead_bytes));
+    const int64_t offset =
+        (int64_t)(devsym__anchor_at(tape, entry) - (outer.start - outer.lead_bytes));
     const int64_t element = offset / element_bytes - (offset % element_bytes < 0);
     /* In `t->row[i]`, described by the array's owner, the subscript is the one just worked out. */
     const char *subscript_end = above->type ? NULL : strrchr(name, ']');

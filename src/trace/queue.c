@@ -67,9 +67,7 @@ HOT devsym__visit visit_of(const lead *from, uint64_t first, uint64_t count) {
 /* Sets one bit, and tells whether it was set already. */
 HOT devsym_status mark(devsym__visit_set *met, devsym__visit_bit place, bool *was_met) {
     uint64_t *word = devsym__find_word(met, place);
-    if (!word) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(word));
     *was_met = *word >> place.bit & 1;
     *word |= (uint64_t)1 << place.bit;
     return DEVSYM_OK;
@@ -97,9 +95,7 @@ static devsym_status add_array(devsym__queue *queue, lead from) {
     for (uint64_t at = 0, count; at < end; at += count) {
         const devsym__visit_bit place = bit_of(queue, &from, at);
         uint64_t *word = devsym__find_word(queue->met, place);
-        if (!word) {
-            return DEVSYM_ERROR_NO_MEMORY;
-        }
+        DEVSYM__TRY(DEVSYM__NEED(word));
         count = devsym__min(end - at, DEVSYM__WORD_BITS - place.bit);
         const uint64_t wanted = UINT64_MAX >> (DEVSYM__WORD_BITS - count);
         uint64_t met = *word >> place.bit & wanted;
@@ -181,8 +177,6 @@ typedef struct {
     /* For each entry: its object's shard, or NO_SHARD; and whether the object was met before. */
     uint8_t *shards, *were_met;
     devsym_status results[DEVSYM__SHARDS];
-    devsym__visit *visits; /* NULL while they are being counted */
-    size_t firsts[DEVSYM__MAX_CHUNKS];
 } brood;
 
 enum {
@@ -228,18 +222,19 @@ static void mark_shard(void *argument, size_t shard) {
     self->results[shard] = status;
 }
 
-static void list_children(void *argument, devsym__chunk chunk) {
-    brood *self = argument;
+static size_t list_children(const void *argument, devsym__chunk chunk, void *found) {
+    const brood *self = argument;
+    devsym__visit *visits = found;
     size_t count = 0;
     for (size_t i = chunk.begin; i < chunk.end; i++) {
         const bool is_new = self->shards[i] != NO_SHARD && !self->were_met[i];
-        if (is_new && self->visits) {
+        if (is_new && visits) {
             const lead from = lead_of(self->queue->tape, self->first_entry + i, self->context);
-            self->visits[self->firsts[chunk.number] + count] = visit_of(&from, 0, 1);
+            visits[count] = visit_of(&from, 0, 1);
         }
         count += is_new;
     }
-    self->firsts[chunk.number] = count;
+    return count;
 }
 
 static devsym_status queue_children(brood *self) {
@@ -250,13 +245,10 @@ static devsym_status queue_children(brood *self) {
             return DEVSYM__FAIL(DEVSYM_ERROR_NO_MEMORY, "out of host memory for a set of objects");
         }
     }
-    devsym__for_chunks(queue->workers, self->entry_count, list_children, self);
-    const size_t count = devsym__sum_chunks(self->firsts, self->entry_count);
-    DEVSYM__TRY(DEVSYM__RESERVE_ON(queue->workers, &queue->tape->visits, count));
-    self->visits = queue->tape->visits.items + queue->tape->visits.count;
-    devsym__for_chunks(queue->workers, self->entry_count, list_children, self);
-    queue->tape->visits.count += count;
-    queue->object_count += count;
+    const size_t first = queue->tape->visits.count;
+    DEVSYM__TRY(DEVSYM__COLLECT(queue->workers, &queue->tape->visits, self->entry_count,
+                                list_children, self));
+    queue->object_count += queue->tape->visits.count - first;
     return DEVSYM_OK;
 }
 
@@ -286,18 +278,11 @@ devsym_status devsym__queue_targets(devsym__queue *queue, size_t first_visit, si
     if (!suits_workers(queue, entry_count)) {
         return queue_in_turn(queue, first_visit, end_visit);
     }
-    brood self = {.queue = queue,
-                  .first_entry = first->first_entry,
-                  .entry_count = entry_count,
-                  .context = first->context,
-                  .shards = devsym__allocate(2, entry_count)};
-    if (!self.shards) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
-    self.were_met = self.shards + entry_count;
-    const devsym_status status = devsym__any_chunk(queue->workers, entry_count, has_array, &self)
-                                     ? queue_in_turn(queue, first_visit, end_visit)
-                                     : queue_children(&self);
-    devsym__discard(self.shards);
-    return status;
+    DEVSYM__SCOPED uint8_t *bytes = devsym__allocate(2, entry_count);
+    DEVSYM__TRY(DEVSYM__NEED(bytes));
+    brood self = {queue, first->first_entry,  entry_count, first->context,
+                  bytes, bytes + entry_count, {DEVSYM_OK}};
+    return devsym__any_chunk(queue->workers, entry_count, has_array, &self)
+               ? queue_in_turn(queue, first_visit, end_visit)
+               : queue_children(&self);
 }

@@ -259,9 +259,7 @@ static void compare_share(void *argument, size_t number) {
     self.base.is_worker = true;
     self.first_visit = first + count * number / DEVSYM__MAX_CHUNKS;
     self.end_visit = first + count * (number + 1) / DEVSYM__MAX_CHUNKS;
-    devsym__hold_cause(true);
-    job->results[number] = devsym__interpret_trapped(&self.base, run_share);
-    devsym__hold_cause(false);
+    DEVSYM__QUIETLY(job->results[number] = devsym__interpret_trapped(&self.base, run_share));
     job->stops[number] = self.next;
 }
 
@@ -300,7 +298,9 @@ static devsym_status run_replay(void *argument) {
         const bool needs_nothing = replaying->mirror && (crowd->traits & DEVSYM__TRAIT_RIGID);
         if (needs_nothing || devsym__suits_workers(self->base.options, crowd->traits)) {
             DEVSYM__TRY(compare_visits(self, done, crowd->first_visit));
-            DEVSYM__TRY(needs_nothing ? DEVSYM_OK : compare_crowd(self, crowd));
+            if (!needs_nothing) {
+                DEVSYM__TRY(compare_crowd(self, crowd));
+            }
             done = crowd->end_visit;
         }
     }

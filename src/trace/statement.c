@@ -1,7 +1,6 @@
 /* Works out what a statement means, keeps each once, and words what is wrong with one. */
 #include "trace/statement.h"
 
-#include "base/hash.h"
 #include "base/thresholds.h"
 #include "trace/leaves.h"
 
@@ -13,11 +12,10 @@ enum {
     DIRECTIONS = DEVSYM__OPTION_INPUT | DEVSYM__OPTION_OUTPUT
 };
 
-typedef struct devsym__statement_node {
+typedef struct {
     devsym__statement_key key;
     uint16_t number;
-    UT_hash_handle hh;
-} node;
+} numbered;
 
 static const devsym__site root_sites[] = {{.alignment = 1, .text = ""},
                                           {.is_const = 1, .alignment = 1, .text = ""}};
@@ -158,23 +156,8 @@ static uint16_t find(const devsym__statements *statements, const devsym__stateme
             return (uint16_t)i;
         }
     }
-    const node *found = NULL;
-    HASH_FIND(hh, index->table, &key, sizeof key, found); // NOLINT(clang-analyzer-core.*)
+    const numbered *found = DEVSYM__HASH_FIND(index->table, key);
     return found ? found->number : 0;
-}
-
-static devsym_status add_node(devsym__statement_index *index, devsym__statement_key key,
-                              uint16_t number) {
-    node *added = devsym__allocate(1, sizeof *added);
-    if (added) {
-        *added = (node){.key = key, .number = number};
-        HASH_ADD(hh, index->table, key, sizeof key, added); // NOLINT(clang-analyzer-core.*)
-    }
-    if (!added || !added->hh.tbl) {
-        free(added);
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
-    return DEVSYM_OK;
 }
 
 devsym_status devsym__intern(devsym__statements *statements, devsym__statement_index *index,
@@ -191,8 +174,10 @@ devsym_status devsym__intern(devsym__statements *statements, devsym__statement_i
             statements->items[statements->count++] = (devsym__statement){0};
         }
         *number = (uint16_t)statements->count;
-        DEVSYM__TRY(*number < DEVSYM__MAX_LINEAR_SEARCH ? DEVSYM_OK
-                                                        : add_node(index, key, *number));
+        const numbered added = {key, *number};
+        if (*number >= DEVSYM__MAX_LINEAR_SEARCH && !DEVSYM__HASH_ADD(&index->table, added)) {
+            return DEVSYM_ERROR_NO_MEMORY;
+        }
         statements->items[statements->count++] = make_statement(key);
     }
     *devsym__recent_statement(index, key) = *number;
@@ -200,11 +185,7 @@ devsym_status devsym__intern(devsym__statements *statements, devsym__statement_i
 }
 
 void devsym__clear_statement_index(devsym__statement_index *index) {
-    node *next = index->table;
-    HASH_CLEAR(hh, index->table);
-    for (node *done; (done = next); free(done)) {
-        next = done->hh.next;
-    }
+    devsym__hash_clear(&index->table);
     memset(index->recent, 0, sizeof index->recent);
 }
 

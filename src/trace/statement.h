@@ -4,6 +4,7 @@
 #define DEVSYM_TRACE_STATEMENT_H
 
 #include "base/bytes.h"
+#include "base/hash.h"
 #include "base/ranges.h"
 
 #include <devsym/detail/describe.h>
@@ -104,7 +105,7 @@ typedef DEVSYM__VECTOR(devsym__statement) devsym__statements;
 /* Finds statements by their keys. All zeros is empty. */
 typedef struct {
     uint16_t recent[128]; /* by a hash of the key */
-    struct devsym__statement_node *table;
+    devsym__hash table;
 } devsym__statement_index;
 
 static inline devsym__statement_key devsym__key_of(const devsym__site *site, const void *field,

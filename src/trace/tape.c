@@ -127,9 +127,12 @@ static size_t unroll_strip(const unroller *self, const devsym__visit *strip, siz
     return i;
 }
 
-static devsym_status unroll_visits(const unroller *self) {
-    const devsym__tape *from = self->from;
-    devsym__tape *to = self->to;
+devsym_status devsym__unroll(const devsym__tape *from, devsym__tape *to) {
+    *to = (devsym__tape){
+        .roles = from->roles, .traits = from->traits, .follows_pointers = from->follows_pointers};
+    DEVSYM__SCOPED uint32_t *numbers = devsym__allocate(from->entries.count, sizeof *numbers);
+    DEVSYM__TRY(DEVSYM__NEED(numbers));
+    const unroller self = {from, to, numbers};
     const size_t entry_count = from->entries.count + from->other_statement_count;
     DEVSYM__TRY(DEVSYM__RESERVE(&to->entries, entry_count));
     DEVSYM__TRY(DEVSYM__RESERVE(&to->places, entry_count));
@@ -140,31 +143,22 @@ static devsym_status unroll_visits(const unroller *self) {
     size_t done = 0;
     for (size_t i = 0; i < from->visits.count; i++) {
         const devsym__visit *old = &from->visits.items[i];
-        copy_entries(self, done, old->first_entry);
+        copy_entries(&self, done, old->first_entry);
         to->visits.items[i] = (devsym__visit){.address = old->address,
                                               .object_count = old->object_count,
-                                              .parent = self->numbers[old->parent],
-                                              .context = self->numbers[old->context],
+                                              .parent = numbers[old->parent],
+                                              .context = numbers[old->context],
                                               .first_entry = (uint32_t)to->entries.count,
                                               .traits = old->traits};
-        done = old->column_count ? unroll_strip(self, old, devsym__end_of_visit(from, i))
+        done = old->column_count ? unroll_strip(&self, old, devsym__end_of_visit(from, i))
                                  : old->first_entry;
     }
-    copy_entries(self, done, from->entries.count);
+    copy_entries(&self, done, from->entries.count);
     to->places.count = to->entries.count;
     DEVSYM__EACH(root, &to->roots) {
-        root->entry = self->numbers[root->entry];
+        root->entry = numbers[root->entry];
     }
     return DEVSYM_OK;
-}
-
-devsym_status devsym__unroll(const devsym__tape *tape, devsym__tape *unrolled) {
-    *unrolled = (devsym__tape){
-        .roles = tape->roles, .traits = tape->traits, .follows_pointers = tape->follows_pointers};
-    const unroller self = {tape, unrolled, devsym__allocate(tape->entries.count, sizeof(uint32_t))};
-    const devsym_status status = self.numbers ? unroll_visits(&self) : DEVSYM_ERROR_NO_MEMORY;
-    devsym__recycle(self.numbers);
-    return status;
 }
 
 void devsym__tape_destroy(devsym__tape *tape) {

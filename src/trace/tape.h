@@ -66,13 +66,15 @@ typedef struct {
     uint32_t entry; /* set on a tape */
 } devsym__root;
 
+typedef DEVSYM__VECTOR(devsym__root) devsym__roots;
+
 /* In a strip's device cell until the tape is linked: the target lies in the strip's own array.
  * Other cells have the number, within the visit, of an entry with the same target. */
 #define DEVSYM__IN_OWN_ARRAY UINT64_MAX
 
 /* All zeros is an empty tape. */
 typedef struct {
-    DEVSYM__VECTOR(devsym__root) roots;
+    devsym__roots roots;
     devsym__statements statements;
     DEVSYM__VECTOR(devsym__entry) entries;
     DEVSYM__VECTOR(devsym__place) places; /* one for each entry, once they are known */
@@ -147,6 +149,10 @@ static inline uint64_t devsym__anchor_of(uint32_t roles, uint64_t field) {
     return field - ((roles & DEVSYM__ROLE_FLEXIBLE) != 0);
 }
 
+static inline uint64_t devsym__anchor_at(const devsym__tape *tape, size_t entry) {
+    return devsym__anchor_of(devsym__roles_of(tape, entry), tape->entries.items[entry].field);
+}
+
 /* For a NULL pointer with elements. The cause goes on from the field's path. */
 devsym_status devsym__refuse_null(const devsym__step *step, devsym_status refusal);
 
@@ -173,8 +179,17 @@ size_t devsym__holder_near(const devsym__tape *tape, const devsym__visit *visit,
 
 /* Fills an empty tape with what a linked one would be without strips. Destroy it whatever the
  * result. */
-devsym_status devsym__unroll(const devsym__tape *tape, devsym__tape *unrolled);
+devsym_status devsym__unroll(const devsym__tape *from, devsym__tape *to);
+
+/* If `*tape` has strips, does that, and points it to the result. */
+static inline devsym_status devsym__without_strips(const devsym__tape **tape,
+                                                   devsym__tape *unrolled) {
+    const devsym__tape *given = *tape;
+    *tape = given->has_strips ? unrolled : given;
+    return given->has_strips ? devsym__unroll(given, unrolled) : DEVSYM_OK;
+}
 
 void devsym__tape_destroy(devsym__tape *tape);
+#define DEVSYM__SCOPED_TAPE DEVSYM__SCOPED_BY(devsym__tape_destroy) devsym__tape
 
 #endif

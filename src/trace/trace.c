@@ -58,9 +58,8 @@ static void record_piece(void *argument, size_t number) {
     own->recorder = devsym__make_recorder(self->recorder.tracing, tape);
     own->recorder.base.is_worker = true;
     own->recorder.base.trap = self->recorder.base.trap;
-    devsym__hold_cause(true);
-    own->recorder.base.status = devsym__interpret_trapped(&own->recorder.base, run_piece);
-    devsym__hold_cause(false);
+    DEVSYM__QUIETLY(own->recorder.base.status =
+                        devsym__interpret_trapped(&own->recorder.base, run_piece));
 }
 
 static void copy_items(void *to, const void *from, size_t size_bytes) {
@@ -241,9 +240,10 @@ static devsym_status run_roots(void *argument) {
 
 devsym_status devsym__trace(const devsym__tracing *tracing, const devsym__root *roots,
                             size_t root_count, devsym__tape *tape) {
+    DEVSYM__SCOPED_BY(devsym__clear_visit_set) devsym__visit_set met = {0};
     trace self = {devsym__make_recorder(tracing, tape),
                   {.tape = tape,
-                   .met = tracing->met,
+                   .met = tracing->met ? tracing->met : &met,
                    .structs = tracing->structs,
                    .workers = tracing->options->workers},
                   roots,

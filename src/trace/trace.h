@@ -47,8 +47,8 @@ struct devsym__guide {
 typedef struct {
     const devsym__trace_options *options;
     const devsym__ranges *structs; /* see devsym__queue */
-    devsym__visit_set *met;
-    const devsym__guide *guide; /* NULL for an upload */
+    devsym__visit_set *met;        /* for traces that share one; else NULL */
+    const devsym__guide *guide;    /* NULL for an upload */
     /* DEVSYM_CHECK's look at each statement, before its target is read. May be NULL. */
     devsym_status (*inspect)(void *argument, const devsym__tape *, const devsym__step *);
     void *argument;

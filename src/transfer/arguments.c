@@ -11,8 +11,7 @@ bool devsym__is_reached(const devsym__symbol *symbol, const devsym__blocks *reac
     if (block->flags & (DEVSYM__BLOCK_ROOT | DEVSYM__BLOCK_DEAD)) {
         return block->device == symbol->root->content.start;
     }
-    const devsym__block *own =
-        reached ? devsym__block_at(reached, block->device, &(size_t){0}) : block;
+    const devsym__block *own = reached ? devsym__block_at(reached, block->device, NULL) : block;
     return own && own->device == block->device;
 }
 
@@ -69,11 +68,10 @@ devsym_status devsym__find_block(devsym__engine *engine, devsym__symbol *symbol,
         devsym__is_whole(party)) {
         return DEVSYM_OK;
     }
-    devsym__survey survey;
-    const devsym_status status = devsym__take_survey(engine, &party, 1, DEVSYM__TO_READ, &survey);
-    *block = status == DEVSYM_OK ? find_best(symbol, &survey.table->blocks, host) : NULL;
-    devsym__survey_destroy(&survey);
-    return status;
+    DEVSYM__SCOPED_SURVEY survey = {0};
+    DEVSYM__TRY(devsym__take_survey(engine, &party, 1, DEVSYM__TO_READ, &survey));
+    *block = find_best(symbol, &survey.table->blocks, host);
+    return DEVSYM_OK;
 }
 
 devsym_status devsym__translate(devsym__engine *engine, devsym__symbol *symbol, devsym__range host,
@@ -120,12 +118,9 @@ devsym_status devsym__refuse_described(devsym__engine *engine, devsym__symbol *s
 
 devsym_status devsym__peek(devsym__engine *engine, const devsym__table *table, devsym__range device,
                            void *bytes) {
-    /* The statistics count the user's data only. */
-    const uint64_t downloaded_bytes = engine->device.downloaded_bytes;
-    const devsym_status status = devsym__move_bytes(
-        engine, DEVSYM__DOWN, devsym__payload_at(table, device.start), device, bytes, NULL);
-    engine->device.downloaded_bytes = downloaded_bytes;
-    return status;
+    DEVSYM__UNCOUNTED(&engine->device);
+    return devsym__move_bytes(engine, DEVSYM__DOWN, devsym__payload_at(table, device.start), device,
+                              bytes, NULL);
 }
 
 devsym_status devsym__follow_exchange(devsym__engine *engine, devsym__symbol *symbol,
@@ -136,22 +131,22 @@ devsym_status devsym__follow_exchange(devsym__engine *engine, devsym__symbol *sy
     }
     const devsym__party party = devsym__party_of(&symbol);
     shape = shape ? shape : devsym__cached_shape(party);
-    DEVSYM__TRY(shape ? DEVSYM_OK : devsym__retrace(engine, party, DEVSYM__SAME_COUNTS, &shape));
+    if (!shape) {
+        DEVSYM__TRY(devsym__retrace(engine, party, DEVSYM__SAME_COUNTS, &shape));
+    }
     const devsym__tape *tape = &shape->tape;
     const devsym__table *table = shape->table;
     DEVSYM__TRY(devsym__index_leads(shape, engine->workers));
     DEVSYM__EACH_MEETING(hit, &shape->leads, block->host, 1) {
         const devsym__record record = devsym__record_of(tape, hit->value, NULL);
-        if (!(record.roles & DEVSYM__ROLE_POINTER) || !(record.roles & DEVSYM__ROLE_OWNS) ||
-            record.start != block->device) {
+        if (!devsym__is_owner(record.roles) || record.start != block->device) {
             continue;
         }
         uint64_t value = 0;
         DEVSYM__TRY(
             devsym__peek(engine, table, (devsym__range){record.address, sizeof value}, &value));
         *shift = value - record.value;
-        const devsym__block *now =
-            devsym__block_at(&shape->blocks, block->device + *shift, &(size_t){0});
+        const devsym__block *now = devsym__block_at(&shape->blocks, block->device + *shift, NULL);
         const bool is_followed = now && (now->flags & DEVSYM__BLOCK_SCRATCH) &&
                                  now->device == block->device + *shift &&
                                  now->size_bytes == block->size_bytes;
@@ -194,20 +189,17 @@ static void take_pointers(const devsym__shape *shape, devsym__range own, const c
 devsym_status devsym__make_value(devsym__engine *engine, devsym__symbol *symbol, void *value) {
     const devsym__range own = {symbol->root->content.start, symbol->type->size_bytes};
     devsym__shape *shape;
-    char *fetched = NULL;
+    DEVSYM__SCOPED char *fetched = NULL;
     DEVSYM__TRY(devsym__check_shape(engine, devsym__party_of(&symbol),
                                     devsym__tunable.max_quick_check_entries, &shape));
-    const devsym_status status = shape->tape.roles & DEVSYM__ROLE_SCRATCH
-                                     ? fetch_struct(engine, symbol, own, &fetched)
-                                     : DEVSYM_OK;
-    if (status == DEVSYM_OK) {
-        memcpy(value, (const void *)symbol->host, own.size_bytes);
-        devsym__apply_patches(shape, &(devsym__task){DEVSYM__UP, (uint64_t)value - own.start,
-                                                     own.start, devsym__end_of(own), false});
+    if (shape->tape.roles & DEVSYM__ROLE_SCRATCH) {
+        DEVSYM__TRY(fetch_struct(engine, symbol, own, &fetched));
     }
-    if (status == DEVSYM_OK && fetched) {
+    memcpy(value, (const void *)symbol->host, own.size_bytes);
+    devsym__apply_patches(shape, &(devsym__task){DEVSYM__UP, (uint64_t)value - own.start, own.start,
+                                                 devsym__end_of(own), false});
+    if (fetched) {
         take_pointers(shape, own, fetched, value);
     }
-    free(fetched);
-    return status;
+    return DEVSYM_OK;
 }

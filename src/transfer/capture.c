@@ -13,7 +13,7 @@ typedef struct {
 static const devsym__block *large_block_of(const devsym__part *part) {
     return part->size_bytes >= DEVSYM__MIN_UNCAPTURED_BYTES && !part->payload->is_packed &&
                    !part->payload->is_struct
-               ? devsym__block_at(&part->shape->blocks, part->device, &(size_t){0})
+               ? devsym__block_at(&part->shape->blocks, part->device, NULL)
                : NULL;
 }
 
@@ -57,46 +57,37 @@ static devsym_status list_sources(capturer *self) {
     return devsym__clip_segments(&plan->segments, &self->windows, &self->sources);
 }
 
-static devsym_status capture(capturer *self, devsym__engine *engine, devsym__symbols symbols,
-                             devsym__pending *pending, devsym__captured *captured) {
-    devsym__transport *transport = &engine->transport;
-    DEVSYM__TRY(list_sources(self));
-    const uint64_t size_bytes = devsym__pack_segments(&self->sources, &self->windows);
-    /* How much of a pool must cross the link shows only later, so its copy stays on the device. */
-    bool has_pool = false;
-    DEVSYM__EACH(part, &self->plan->parts) {
-        has_pool |= part->shape->tape.roles & (DEVSYM__ROLE_POOL | DEVSYM__ROLE_GROWABLE);
-    }
-    uint64_t buffer = has_pool ? 0 : devsym__pending_pinned(transport, pending, size_bytes);
-    captured->is_pinned = buffer != 0;
-    DEVSYM__TRY(buffer ? DEVSYM_OK
-                       : devsym__pending_buffer(transport, pending, size_bytes, &buffer));
-    DEVSYM__EACH(source, &self->sources) {
-        DEVSYM__TRY(DEVSYM__PUSH(
-            &captured->copies,
-            (devsym__segment){source->device, buffer + source->offset, source->size_bytes, NULL}));
-    }
-    devsym__batch batch = devsym__device_batch(&self->sources, buffer, DEVSYM__DOWN);
-    batch.is_on_device = !captured->is_pinned;
-    DEVSYM__TRY(devsym__pending_prepare(transport, pending, &batch));
-    DEVSYM__TRY(devsym__order_after_pending(engine, symbols, pending->stream));
-    /* The bytes count as downloaded when they are delivered. */
-    const uint64_t downloaded_bytes = engine->device.downloaded_bytes;
-    const devsym_status issued = devsym__issue(transport, &batch, pending->stream);
-    engine->device.downloaded_bytes = downloaded_bytes;
-    return devsym__queue_for(engine, pending, symbols, issued);
-}
-
 devsym_status devsym__capture(devsym__engine *engine, const devsym__plan *plan,
                               devsym__symbols symbols, devsym__pending *pending,
                               devsym__captured *captured) {
     capturer self = {.plan = plan};
-    const devsym_status status = capture(&self, engine, symbols, pending, captured);
-    free(self.sizes.items);
-    free(self.skipped.items);
-    free(self.windows.items);
-    devsym__discard(self.sources.items);
-    return status;
+    DEVSYM__SCOPE(&self.sizes, &self.skipped, &self.windows, &self.sources);
+    devsym__transport *transport = &engine->transport;
+    DEVSYM__TRY(list_sources(&self));
+    const uint64_t size_bytes = devsym__pack_segments(&self.sources, &self.windows);
+    /* How much of a pool must cross the link shows only later, so its copy stays on the device. */
+    bool has_pool = false;
+    DEVSYM__EACH(part, &self.plan->parts) {
+        has_pool |= part->shape->tape.roles & (DEVSYM__ROLE_POOL | DEVSYM__ROLE_GROWABLE);
+    }
+    uint64_t buffer = has_pool ? 0 : devsym__pending_pinned(transport, pending, size_bytes);
+    captured->is_pinned = buffer != 0;
+    if (!buffer) {
+        DEVSYM__TRY(devsym__pending_buffer(transport, pending, size_bytes, &buffer));
+    }
+    DEVSYM__EACH(source, &self.sources) {
+        DEVSYM__TRY(DEVSYM__PUSH(
+            &captured->copies,
+            (devsym__segment){source->device, buffer + source->offset, source->size_bytes, NULL}));
+    }
+    devsym__batch batch = devsym__device_batch(&self.sources, buffer, DEVSYM__DOWN);
+    batch.is_on_device = !captured->is_pinned;
+    DEVSYM__TRY(devsym__pending_prepare(transport, pending, &batch));
+    DEVSYM__TRY(devsym__order_after_pending(engine, symbols, pending->stream));
+    /* The bytes count as downloaded when they are delivered. */
+    DEVSYM__UNCOUNTED(&engine->device);
+    return devsym__queue_for(engine, pending, symbols,
+                             devsym__issue(transport, &batch, pending->stream));
 }
 
 /* Copies that are spaced as in the image become one segment. */

@@ -1,7 +1,7 @@
 /* Keeps the records of DEVSYM_CALLBACK and DEVSYM_DERIVED, and asks them for device addresses. */
 #include "transfer/code.h"
+#include "base/locks.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -9,28 +9,9 @@ enum {
     BUCKET_COUNT = 251
 };
 
-/* `lock` guards the buckets. `learning` comes before it, and keeps two registries of one context
- * from building an object in the same device variable at once. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, learning = PTHREAD_MUTEX_INITIALIZER;
+/* Under DEVSYM__CODE_LOCK. */
 static devsym__code_record *buckets[BUCKET_COUNT];
 static _Atomic uint64_t epoch;
-
-static void take_lock(void) {
-    pthread_mutex_lock(&lock);
-}
-
-static void drop_lock(void) {
-    pthread_mutex_unlock(&lock);
-}
-
-static void reset_in_child(void) {
-    pthread_mutex_init(&learning, NULL);
-    drop_lock();
-}
-
-__attribute__((constructor)) static void watch_forks(void) {
-    (void)pthread_atfork(take_lock, drop_lock, reset_in_child);
-}
 
 /* Puts `now` in the place of `before` in a record's bucket. NULL is the bucket's end. */
 static void replace(const void *key, const devsym__code_record *before, devsym__code_record *now) {
@@ -43,26 +24,23 @@ static void replace(const void *key, const devsym__code_record *before, devsym__
 }
 
 void devsym__link_code(devsym__code_record *record) {
-    take_lock();
+    DEVSYM__HOLD(DEVSYM__CODE_LOCK);
     record->next = NULL;
     replace(record->key, NULL, record);
-    drop_lock();
 }
 
 void devsym__unlink_code(devsym__code_record *record) {
-    take_lock();
+    DEVSYM__HOLD(DEVSYM__CODE_LOCK);
     replace(record->key, record, record->next);
-    drop_lock();
 }
 
 /* The record with this key that follows `skipped` others. */
 static const devsym__code_record *find(const void *key, size_t skipped) {
-    take_lock();
+    DEVSYM__HOLD(DEVSYM__CODE_LOCK);
     const devsym__code_record *record = buckets[(uint64_t)key % BUCKET_COUNT];
     while (record && (record->key != key || skipped-- > 0)) {
         record = record->next;
     }
-    drop_lock();
     return record;
 }
 
@@ -70,14 +48,13 @@ static const devsym__code_record *find(const void *key, size_t skipped) {
 static const devsym__code_record *find_equal(const void *key,
                                              int (*are_equal)(const void *, const void *)) {
     const devsym__code_record *found = NULL;
-    take_lock();
+    DEVSYM__HOLD(DEVSYM__CODE_LOCK);
     for (size_t i = 0; i < BUCKET_COUNT && !found; i++) {
         for (const devsym__code_record *record = buckets[i]; record && !found;
              record = record->next) {
             found = record->sites && are_equal(key, record->key) ? record : NULL;
         }
     }
-    drop_lock();
     return found;
 }
 
@@ -111,7 +88,7 @@ static const char *stored_name_of(const devsym__code_record *record) {
 static devsym_status find_named(const char *name, const devsym__code_record **found) {
     bool is_ambiguous = false;
     *found = NULL;
-    take_lock();
+    DEVSYM__HOLD(DEVSYM__CODE_LOCK);
     for (size_t i = 0; i < BUCKET_COUNT; i++) {
         for (const devsym__code_record *record = buckets[i]; record; record = record->next) {
             if (strcmp(stored_name_of(record), name) == 0) {
@@ -121,7 +98,6 @@ static devsym_status find_named(const char *name, const devsym__code_record **fo
             }
         }
     }
-    drop_lock();
     if (!*found) {
         return DEVSYM__FAIL(
             DEVSYM_ERROR_TYPE,
@@ -181,10 +157,10 @@ devsym_status devsym__resolve_code(devsym__code_cache *cache, const char *name, 
 static devsym_status ask(devsym__code_cache *cache, const devsym__code_record *record,
                          size_t position) {
     uint64_t *words = cache->words.items + position;
-    pthread_mutex_lock(&learning);
-    const int code = record->learn(words);
-    pthread_mutex_unlock(&learning);
-    DEVSYM__TRY(cache->device->backend->explain(code, "learning a code address"));
+    /* Two registries of one context must not build an object in the same device variable at once.
+     */
+    DEVSYM__HOLD(DEVSYM__LEARNING_LOCK);
+    DEVSYM__TRY(cache->device->backend->explain(record->learn(words), "learning a code address"));
     return words[0]
                ? DEVSYM_OK
                : DEVSYM__FAIL(DEVSYM_ERROR_DESCRIPTION,

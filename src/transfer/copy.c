@@ -31,8 +31,7 @@ static devsym_status add_reached(copier *self, const devsym__survey *survey) {
         const devsym__payload *payload = (const devsym__payload *)item->value;
         devsym__symbol *symbol = payload->symbol;
         if (payload->is_struct && !symbol) {
-            DEVSYM__TRY(
-                refuse_released(survey, devsym__block_at(&table->blocks, item->key, &(size_t){0})));
+            DEVSYM__TRY(refuse_released(survey, devsym__block_at(&table->blocks, item->key, NULL)));
         } else if (symbol && symbol->mark != self->mark) {
             symbol->mark = self->mark;
             DEVSYM__TRY(devsym__check_state(symbol, true));
@@ -54,14 +53,11 @@ static devsym_status find_parties(copier *self, size_t first) {
 static devsym_status gather(copier *self) {
     devsym__reading *reading = &self->reading;
     for (size_t first = 0, end; first < (end = self->symbols.count); first = end) {
-        devsym__survey survey = {0};
+        DEVSYM__SCOPED_SURVEY survey = {0};
         DEVSYM__TRY(find_parties(self, first));
-        devsym_status status =
-            devsym__take_survey(reading->mirror.engine, reading->parties, reading->party_count,
-                                DEVSYM__TO_FIND_SYMBOLS, &survey);
-        status = status == DEVSYM_OK ? add_reached(self, &survey) : status;
-        devsym__survey_destroy(&survey);
-        DEVSYM__TRY(status);
+        DEVSYM__TRY(devsym__take_survey(reading->mirror.engine, reading->parties,
+                                        reading->party_count, DEVSYM__TO_FIND_SYMBOLS, &survey));
+        DEVSYM__TRY(add_reached(self, &survey));
     }
     return find_parties(self, 0);
 }
@@ -79,10 +75,11 @@ static void scrub(void *argument, devsym__chunk chunk) {
             continue;
         }
         const uint64_t field = devsym__copy_of(mirror, record->address, 0);
-        const uint64_t lead_bytes = record->start ? record->start - record->value : 0;
+
         const bool is_kept =
             record->roles & DEVSYM__ROLE_POINTER
-                ? devsym__original_of(mirror, devsym__load_address(field) + lead_bytes) != 0
+                ? devsym__original_of(mirror,
+                                      devsym__start_for(record, devsym__load_address(field))) != 0
                 : !record->is_hidden;
         if (!is_kept || (record->roles & emptied)) {
             memset((void *)field, 0, size_bytes);
@@ -95,8 +92,7 @@ static devsym_status copy_by_reading(copier *self, devsym__symbol *symbol) {
     self->mark = symbol->mark = ++engine->last_id;
     DEVSYM__TRY(DEVSYM__PUSH(&self->symbols, symbol));
     DEVSYM__TRY(gather(self));
-    DEVSYM__TRY(devsym__order_after_pending(
-        engine, (devsym__symbols){self->symbols.items, self->symbols.count}, NULL));
+    DEVSYM__TRY(devsym__order_after_pending(engine, DEVSYM__SYMBOLS_IN(&self->symbols), NULL));
     DEVSYM__TRY(devsym__read_device(&self->reading));
     if (self->reading.shape.tape.roles & DEVSYM__ROLE_GROWABLE) {
         return DEVSYM__FAIL(DEVSYM_ERROR_TYPE,

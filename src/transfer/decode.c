@@ -164,8 +164,9 @@ static bool has_contexts(const devsym__tape *tape) {
 devsym_status devsym__decode_shapes(devsym__mirror *mirror, const devsym__shapes *shapes,
                                     bool are_unchanged) {
     DEVSYM__EACH(shape, shapes) {
-        DEVSYM__TRY(has_contexts(&(*shape)->tape) ? devsym__index_contexts(mirror, shapes)
-                                                  : DEVSYM_OK);
+        if (has_contexts(&(*shape)->tape)) {
+            DEVSYM__TRY(devsym__index_contexts(mirror, shapes));
+        }
     }
     mirror->is_pristine = false;
     DEVSYM__EACH(shape, shapes) {

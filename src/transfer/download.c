@@ -36,8 +36,9 @@ static devsym_status find_shapes(download *self) {
             self->has_checked_hosts = true;
             return find_shapes(self);
         }
-        DEVSYM__TRY(self->has_checked_hosts ? devsym__check_shape(engine, *party, 0, &shape)
-                                            : DEVSYM_OK);
+        if (self->has_checked_hosts) {
+            DEVSYM__TRY(devsym__check_shape(engine, *party, 0, &shape));
+        }
         engine->shapes.items[engine->shapes.count++] = shape;
     }
     return DEVSYM_OK;
@@ -117,7 +118,9 @@ static devsym_status replay_on_mirror(void *argument) {
         if (difference != DEVSYM__NO_ENTRY && is_decoded) {
             return add_all_changed(self);
         }
-        DEVSYM__TRY(difference == DEVSYM__NO_ENTRY ? DEVSYM_OK : add_changed(self, i));
+        if (difference != DEVSYM__NO_ENTRY) {
+            DEVSYM__TRY(add_changed(self, i));
+        }
     }
     return DEVSYM_OK;
 }
@@ -131,14 +134,10 @@ static devsym_status find_pools(download *self) {
     if (!(roles & DEVSYM__POOL_ROLES)) {
         return DEVSYM_OK;
     }
-    devsym__survey survey;
-    devsym_status status = devsym__take_survey(engine, engine->parties.items, engine->parties.count,
-                                               DEVSYM__TO_READ, &survey);
-    status = status == DEVSYM_OK
-                 ? devsym__find_pools(&self->reading.mirror, survey.table, &engine->shapes)
-                 : status;
-    devsym__survey_destroy(&survey);
-    return status;
+    DEVSYM__SCOPED_SURVEY survey = {0};
+    DEVSYM__TRY(devsym__take_survey(engine, engine->parties.items, engine->parties.count,
+                                    DEVSYM__TO_READ, &survey));
+    return devsym__find_pools(&self->reading.mirror, survey.table, &engine->shapes);
 }
 
 static devsym_status find_changed(download *self) {
@@ -155,7 +154,9 @@ static devsym_status find_changed(download *self) {
             return add_all_changed(self);
         }
     }
-    DEVSYM__TRY(use.is_decoded ? devsym__decode_shapes(mirror, shapes, true) : DEVSYM_OK);
+    if (use.is_decoded) {
+        DEVSYM__TRY(devsym__decode_shapes(mirror, shapes, true));
+    }
     return devsym__mirror_run(mirror, false, replay_on_mirror, self);
 }
 
@@ -174,18 +175,17 @@ static devsym_status look_for_outdating(download *self) {
         return DEVSYM_OK;
     }
     const devsym__symbol *symbol = self->symbols.items[0];
-    devsym__pieces pieces = {0};
-    const devsym_status status = devsym__list_pieces(
+    DEVSYM__SCOPED devsym__pieces pieces = {0};
+    DEVSYM__TRY(devsym__list_pieces(
         shapes->items[0],
         (devsym__block){symbol->root->content.start, symbol->host, symbol->type->size_bytes, 0, 0},
-        NULL, &pieces);
+        NULL, &pieces));
     DEVSYM__EACH(piece, &pieces) {
         const uint64_t copy = devsym__copy_of(&self->reading.mirror, piece->offset, 0);
         self->may_outdate |=
             memcmp((const void *)piece->host, (const void *)copy, piece->size_bytes) != 0;
     }
-    free(pieces.items);
-    return status;
+    return DEVSYM_OK;
 }
 
 /* Finds out whether a party's descriptions now ask for more than was written. */
@@ -196,10 +196,10 @@ static devsym_status is_outdated(download *self, devsym__party party, bool *is) 
     if (shape && !devsym__reads_anywhere(&shape->tape)) {
         return DEVSYM_OK;
     }
-    DEVSYM__TRY(shape ? devsym__replay(
-                            &(devsym__replaying){.options = &engine->tracing, .tape = &shape->tape},
-                            &difference)
-                      : DEVSYM_OK);
+    if (shape) {
+        DEVSYM__TRY(devsym__replay(
+            &(devsym__replaying){.options = &engine->tracing, .tape = &shape->tape}, &difference));
+    }
     if (difference == DEVSYM__NO_ENTRY) {
         return DEVSYM_OK;
     }
@@ -283,23 +283,21 @@ static devsym_status revise(download *self) {
 
 static devsym_status write_host(download *self) {
     devsym__engine *engine = self->engine;
-    devsym__moved_pointers loose = {0};
+    DEVSYM__SCOPED devsym__moved_pointers loose = {0};
     /* The parties are other ones if mappings were joined, but fewer, so this needs no memory. */
-    DEVSYM__TRY(self->revision.merged ? devsym__find_parties(engine, self->symbols) : DEVSYM_OK);
-    devsym_status status = devsym__gather_loose(engine->parties.items, engine->parties.count,
-                                                (devsym__range){0, UINT64_MAX}, &loose);
+    if (self->revision.merged) {
+        DEVSYM__TRY(devsym__find_parties(engine, self->symbols));
+    }
+    DEVSYM__TRY(devsym__gather_loose(engine->parties.items, engine->parties.count,
+                                     (devsym__range){0, UINT64_MAX}, &loose));
     for (size_t i = 0; loose.count > 0 && i < engine->shapes.count; i++) {
         DEVSYM__EACH(run, &engine->shapes.items[i]->runs[DEVSYM__WRITTEN]) {
             devsym__move_loose(&loose, (devsym__range){run->host, run->size_bytes});
         }
     }
-    status =
-        status == DEVSYM_OK ? devsym__write_host(&self->reading.mirror, &engine->shapes) : status;
-    if (status == DEVSYM_OK) {
-        devsym__keep_host_loose(&loose);
-    }
-    devsym__discard(loose.items);
-    return status;
+    DEVSYM__TRY(devsym__write_host(&self->reading.mirror, &engine->shapes));
+    devsym__keep_host_loose(&loose);
+    return DEVSYM_OK;
 }
 
 static devsym_status bring_back(download *self) {
@@ -311,12 +309,17 @@ static devsym_status bring_back(download *self) {
     DEVSYM__TRY(devsym__check_omitted(mirror, &engine->shapes));
     DEVSYM__TRY(look_for_outdating(self));
     const bool has_changed = self->changed.count > 0;
-    DEVSYM__TRY(has_changed ? revise(self) : DEVSYM_OK);
-    DEVSYM__TRY(engine->inspect_download ? engine->inspect_download(mirror, &engine->shapes)
-                                         : DEVSYM_OK);
+    if (has_changed) {
+        DEVSYM__TRY(revise(self));
+    }
+    if (engine->inspect_download) {
+        DEVSYM__TRY(engine->inspect_download(mirror, &engine->shapes));
+    }
     DEVSYM__TRY(devsym__compare_unwritable(mirror, &engine->shapes, &self->revision.withheld));
     DEVSYM__TRY(devsym__fetch_growths(&self->growths, mirror));
-    DEVSYM__TRY(has_changed ? devsym__reserve_records(&self->revision) : DEVSYM_OK);
+    if (has_changed) {
+        DEVSYM__TRY(devsym__reserve_records(&self->revision));
+    }
     const devsym_status status = write_host(self);
     if (status != DEVSYM_OK && status != DEVSYM_ERROR_NO_MEMORY) {
         devsym__mark_stale(self->symbols);
@@ -342,6 +345,8 @@ static devsym_status download_now(devsym__engine *engine, devsym__symbols symbol
             .engine = engine,
             .symbols = symbols,
             .has_checked_hosts = checks_hosts};
+        DEVSYM__SCOPE(&self.changed, &self.changed_shapes, &self.revision.withheld,
+                      &self.revision.zeros, &self.revision.stores, &self.revision.nulls);
         devsym_status status = bring_back(&self);
         const bool looks_again = status == DEVSYM_OK && self.may_outdate && !is_last;
         status = looks_again ? find_outdated(&self, &is_last) : status;
@@ -349,12 +354,6 @@ static devsym_status download_now(devsym__engine *engine, devsym__symbols symbol
         devsym__growths_destroy(&self.growths);
         if (self.changed.items) {
             devsym__plan_destroy(&self.cache);
-            free(self.changed.items);
-            free(self.changed_shapes.items);
-            free(self.revision.withheld.items);
-            devsym__discard(self.revision.zeros.items);
-            devsym__discard(self.revision.stores.items);
-            devsym__discard(self.revision.nulls.items);
         }
         if (status == DEVSYM_OK ? !looks_again || !is_last : status != DEVSYM_ERROR_CANCELLED) {
             return status;
@@ -396,8 +395,9 @@ static devsym_status download_later(devsym__engine *engine, devsym__symbols symb
     DEVSYM__TRY(
         find_shapes(&(download){.engine = engine, .symbols = symbols, .has_checked_hosts = true}));
     DEVSYM__TRY(devsym__plan_image(plan, DEVSYM__WHOLE, &engine->shapes, engine->workers));
-    DEVSYM__TRY(plan->writes_once ? DEVSYM_OK
-                                  : devsym__prepare_writes(engine, &engine->shapes, plan, NULL));
+    if (!plan->writes_once) {
+        DEVSYM__TRY(devsym__prepare_writes(engine, &engine->shapes, plan, NULL));
+    }
     devsym__pending *pending = NULL;
     DEVSYM__TRY(devsym__pending_create(
         &engine->transport, sizeof(pending_download) + symbols.count * sizeof(devsym__symbol *),

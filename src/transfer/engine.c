@@ -123,11 +123,13 @@ devsym_status devsym__move_bytes(devsym__engine *engine, devsym__way way,
 devsym_status devsym__move_on_device(devsym__engine *engine, devsym__batch first,
                                      devsym__batch second) {
     devsym__transport *transport = &engine->transport;
-    devsym_status status = devsym__issue(transport, &first, NULL);
-    status = status == DEVSYM_OK ? devsym__issue(transport, &second, NULL) : status;
-    status = status == DEVSYM_OK ? devsym__transport_wait(transport, NULL) : status;
-    if (status != DEVSYM_OK) {
-        devsym__abandon_stream(transport, NULL);
-    }
-    return status;
+    const devsym_status status = devsym__issue(transport, &first, NULL);
+    return devsym__wait_after(
+        transport, NULL, status == DEVSYM_OK ? devsym__issue(transport, &second, NULL) : status);
+}
+
+devsym_status devsym__copy_on_device(devsym__engine *engine, const devsym__segments *segments) {
+    const devsym__batch batch = devsym__device_batch(segments, 0, DEVSYM__UP);
+    return segments->count > 0 ? devsym__move_on_device(engine, batch, (devsym__batch){0})
+                               : DEVSYM_OK;
 }

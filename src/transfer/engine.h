@@ -77,6 +77,10 @@ devsym_status devsym__move_segments(devsym__engine *engine, devsym__way way,
                                     const devsym__segments *segments, uint64_t size_bytes,
                                     void *bytes, devsym_stream stream);
 
+/* Fills segments from the device addresses that are their offsets, or with zeros where those are 0.
+ */
+devsym_status devsym__copy_on_device(devsym__engine *engine, const devsym__segments *segments);
+
 /* Runs two batches of device memory in turn, and waits. Fails only if the device does. */
 devsym_status devsym__move_on_device(devsym__engine *engine, devsym__batch first,
                                      devsym__batch second);

@@ -18,15 +18,14 @@ typedef struct {
 static devsym_status list_candidates(matcher *self) {
     const devsym__table *table = self->reading->survey.table;
     DEVSYM__EACH(record, &table->records) {
-        const uint32_t wanted = DEVSYM__ROLE_POINTER | DEVSYM__ROLE_OWNS;
-        if ((record->roles & wanted) != wanted || !record->start) {
+        if (!devsym__is_owner(record->roles) || !record->start) {
             continue;
         }
         const uint64_t value =
             devsym__load_address(devsym__copy_of(&self->reading->mirror, record->address, 0));
-        const uint64_t start = value + (record->start - record->value);
+        const uint64_t start = devsym__start_for(record, value);
         devsym__block *block =
-            value != record->value ? devsym__block_at(&table->blocks, start, &(size_t){0}) : NULL;
+            value != record->value ? devsym__block_at(&table->blocks, start, NULL) : NULL;
         const bool is_scratch = block && (block->flags & DEVSYM__BLOCK_SCRATCH);
         if (block && block->device == start && !(block->flags & DEVSYM__BLOCK_ROOT) &&
             is_scratch != ((record->roles & DEVSYM__ROLE_SCRATCH) != 0)) {
@@ -100,13 +99,13 @@ devsym_status devsym__find_exchanges(devsym__reading *reading) {
     devsym__mirror *mirror = &reading->mirror;
     const bool was_open = mirror->plan != NULL;
     matcher self = {.reading = reading};
+    DEVSYM__SCOPE(&self.of_scratch, &self.of_arrays);
     devsym_status status =
         was_open ? DEVSYM_OK : devsym__mirror_fields(mirror, reading->survey.table);
     status = status == DEVSYM_OK ? match(&self) : status;
     if (!was_open) {
         devsym__mirror_close(mirror);
     }
-    devsym__discard(self.of_scratch.items);
-    devsym__discard(self.of_arrays.items);
+
     return status;
 }

@@ -11,9 +11,8 @@
 
 void devsym__revalue(const devsym__table *table, devsym__record *record, uint64_t value) {
     if (value != record->value) {
-        const uint64_t start = value + (record->start ? record->start - record->value : 0);
-        const devsym__block *block =
-            value ? devsym__block_at(&table->blocks, start, &(size_t){0}) : NULL;
+        const uint64_t start = devsym__start_for(record, value);
+        const devsym__block *block = value ? devsym__block_at(&table->blocks, start, NULL) : NULL;
         const bool is_scratch = block && (block->flags & DEVSYM__BLOCK_SCRATCH);
         record->value = value;
         record->start =
@@ -138,10 +137,9 @@ static devsym_status follow_scratch(const devsym__reading *self, devsym__finding
         }
         const devsym__pair *exchange =
             record ? devsym__index_find(&self->exchanges, record->start) : NULL;
-        target =
-            record && (record->roles & DEVSYM__ROLE_SCRATCH)
-                ? devsym__block_at(blocks, exchange ? exchange->value : record->start, &(size_t){0})
-                : NULL;
+        target = record && (record->roles & DEVSYM__ROLE_SCRATCH)
+                     ? devsym__block_at(blocks, exchange ? exchange->value : record->start, NULL)
+                     : NULL;
     }
     return target                         ? set_target(self, finding, target, target->device)
            : finding->step.room_bytes > 0 ? devsym__refuse_count(&finding->step, 0)
@@ -266,17 +264,14 @@ devsym_status devsym__follow_device(const devsym__guide *guide, devsym__finding 
 
 static devsym_status run_trace(void *argument) {
     devsym__reading *self = argument;
-    devsym__visit_set met = {0};
+
     devsym__tape_destroy(&self->shape.tape);
-    const devsym_status status =
-        devsym__trace(&(devsym__tracing){.options = &self->mirror.engine->tracing,
-                                         .structs = &self->survey.table->structs,
-                                         .met = &met,
-                                         .guide = &self->mirror.guide,
-                                         .repeats_shared = self->repeats_shared},
-                      self->roots.items, self->roots.count, &self->shape.tape);
-    devsym__clear_visit_set(&met);
-    return status;
+    return devsym__trace(&(devsym__tracing){.options = &self->mirror.engine->tracing,
+                                            .structs = &self->survey.table->structs,
+
+                                            .guide = &self->mirror.guide,
+                                            .repeats_shared = self->repeats_shared},
+                         self->roots.items, self->roots.count, &self->shape.tape);
 }
 
 static devsym_status open_mirror(devsym__reading *self, const devsym__shapes *shapes) {
@@ -284,9 +279,9 @@ static devsym_status open_mirror(devsym__reading *self, const devsym__shapes *sh
     if (mirror->plan) {
         return DEVSYM_OK;
     }
-    DEVSYM__TRY(self->roles & DEVSYM__POOL_ROLES
-                    ? devsym__find_pools(mirror, self->survey.table, self->hosts)
-                    : DEVSYM_OK);
+    if (self->roles & DEVSYM__POOL_ROLES) {
+        DEVSYM__TRY(devsym__find_pools(mirror, self->survey.table, self->hosts));
+    }
     return self->plan ? devsym__mirror_keep(mirror, self->plan, shapes)
                       : devsym__mirror_open(mirror, shapes, (devsym__mirror_use){true, true});
 }
@@ -303,16 +298,17 @@ devsym_status devsym__trace_mirror(devsym__reading *self,
     DEVSYM__TRY(devsym__index_structs(table));
     DEVSYM__TRY(open_mirror(self, &shapes));
     self->values = devsym__allocate(table->records.count, sizeof *self->values);
-    if (!self->values) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(self->values));
     devsym__for_chunks(engine->workers, table->records.count, load_chunk, self);
     devsym__for_chunks(engine->workers, table->records.count, decode_chunk, self);
-    DEVSYM__TRY(self->hosts ? devsym__decode_shapes(mirror, self->hosts, false) : DEVSYM_OK);
+    if (self->hosts) {
+        DEVSYM__TRY(devsym__decode_shapes(mirror, self->hosts, false));
+    }
     DEVSYM__EACH(root, &self->roots) {
         root->address = devsym__copy_of(mirror, root->device, 0);
-        DEVSYM__TRY(root->context && !self->hosts ? devsym__index_contexts(mirror, &shapes)
-                                                  : DEVSYM_OK);
+        if (root->context && !self->hosts) {
+            DEVSYM__TRY(devsym__index_contexts(mirror, &shapes));
+        }
     }
     mirror->guide.follow = follow;
     mirror->guide.refusal = refusal;

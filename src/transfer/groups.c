@@ -11,6 +11,7 @@ typedef struct {
     devsym__parties *resent;
     devsym__drafts *drafts;
     devsym__ranges structs; /* of all symbols of the call, on the host */
+    devsym__roots roots;    /* of the draft at hand */
     devsym__visit_set met;
     uint64_t statement_count;
     /* For each resent party and then each draft: an earlier one of its group, or itself. */
@@ -34,32 +35,20 @@ void devsym__draft_destroy(devsym__engine *engine, devsym__draft *draft) {
 
 /* ---- Drafts --------------------------------------------------------------------------------- */
 
-static devsym_status trace_roots(grouper *self, devsym__draft *draft, devsym__root *roots) {
+static devsym_status trace_draft(grouper *self, devsym__draft *draft) {
     devsym__engine *engine = self->engine;
-    for (size_t i = 0; i < draft->symbols.count; i++) {
-        roots[i] = devsym__root_of(draft->symbols.items[i]);
-    }
+    self->roots.count = 0;
+    DEVSYM__TRY(devsym__add_roots(&self->roots, DEVSYM__SYMBOLS_IN(&draft->symbols)));
+    draft->mapping = devsym__mapping_create(engine);
+    DEVSYM__TRY(DEVSYM__NEED(draft->mapping));
     devsym__tape *tape = devsym__tape_of(draft);
     DEVSYM__TRY(devsym__trace(&(devsym__tracing){.options = &engine->tracing,
                                                  .structs = &self->structs,
                                                  .met = &self->met,
                                                  .earlier_statement_count = self->statement_count},
-                              roots, draft->symbols.count, tape));
+                              self->roots.items, self->roots.count, tape));
     self->statement_count += tape->entries.count + tape->other_statement_count;
     return devsym__sort_targets(draft, engine->workers);
-}
-
-static devsym_status trace_draft(grouper *self, devsym__draft *draft) {
-    devsym__root only;
-    const size_t count = draft->symbols.count;
-    devsym__root *roots = count == 1 ? &only : devsym__allocate(count, sizeof *roots);
-    draft->mapping = roots ? devsym__mapping_create(self->engine) : NULL;
-    const devsym_status status =
-        draft->mapping ? trace_roots(self, draft, roots) : DEVSYM_ERROR_NO_MEMORY;
-    if (roots != &only) {
-        free(roots);
-    }
-    return status;
 }
 
 static devsym_status add_draft(grouper *self, devsym__symbols symbols) {
@@ -77,7 +66,9 @@ static devsym_status trace_drafts(grouper *self, devsym__symbols symbols) {
     devsym__clear_visit_set(&self->met);
     self->statement_count = 0;
     DEVSYM__EACH(draft, self->drafts) {
-        DEVSYM__TRY(draft->mapping ? DEVSYM_OK : trace_draft(self, draft));
+        if (!draft->mapping) {
+            DEVSYM__TRY(trace_draft(self, draft));
+        }
     }
     self->structs.count = 0;
     return DEVSYM_OK;
@@ -96,11 +87,8 @@ static bool is_private(const devsym__mapping *mapping) {
 
 static devsym_status sort_party(grouper *self, devsym__party party) {
     const devsym__shape *shape = party.mapping ? devsym__cached_shape(party) : NULL;
-    bool is_same = shape && shape->is_upload && is_private(party.mapping);
-    for (size_t i = 0; i < party.symbols.count; i++) {
-        is_same &= !party.symbols.items[i]->is_stale;
-    }
-    if (is_same) {
+    if (shape && shape->is_upload && is_private(party.mapping) &&
+        !devsym__any_stale(party.symbols)) {
         size_t difference;
         DEVSYM__TRY(devsym__replay(
             &(devsym__replaying){.options = &self->engine->tracing, .tape = &shape->tape},
@@ -172,7 +160,7 @@ static devsym__symbols symbols_of(const grouper *self, size_t number) {
         return self->resent->items[number].symbols;
     }
     const devsym__draft *draft = &self->drafts->items[number - self->resent->count];
-    return (devsym__symbols){draft->symbols.items, draft->symbols.count};
+    return DEVSYM__SYMBOLS_IN(&draft->symbols);
 }
 
 /* Replaces the parties and drafts that overlap by one draft for each group. `groups` starts as all
@@ -221,7 +209,9 @@ static devsym_status find_groups(grouper *self, devsym__symbols symbols) {
     DEVSYM__EACH(party, &self->engine->parties) {
         DEVSYM__TRY(sort_party(self, *party));
     }
-    DEVSYM__TRY(self->drafts->count > 0 ? trace_drafts(self, symbols) : DEVSYM_OK);
+    if (self->drafts->count > 0) {
+        DEVSYM__TRY(trace_drafts(self, symbols));
+    }
     if (!may_overlap(self)) {
         return DEVSYM_OK;
     }
@@ -229,19 +219,17 @@ static devsym_status find_groups(grouper *self, devsym__symbols symbols) {
     if (!join_overlapping(self)) {
         return DEVSYM_OK;
     }
-    size_t *groups = devsym__allocate_zeroed(self->leaders.count, sizeof *groups);
-    const devsym_status status = groups ? regroup(self, groups) : DEVSYM_ERROR_NO_MEMORY;
-    free(groups);
-    return status == DEVSYM_OK ? trace_drafts(self, symbols) : status;
+    DEVSYM__SCOPED size_t *groups = devsym__allocate_zeroed(self->leaders.count, sizeof *groups);
+    DEVSYM__TRY(DEVSYM__NEED(groups));
+    DEVSYM__TRY(regroup(self, groups));
+    return trace_drafts(self, symbols);
 }
 
 devsym_status devsym__find_groups(devsym__engine *engine, devsym__symbols symbols,
                                   devsym__parties *resent, devsym__drafts *drafts) {
     grouper self = {.engine = engine, .resent = resent, .drafts = drafts};
+    DEVSYM__SCOPE(&self.structs, &self.roots, &self.leaders, &self.memory);
     const devsym_status status = find_groups(&self, symbols);
-    devsym__discard(self.structs.items);
     devsym__clear_visit_set(&self.met);
-    devsym__discard(self.leaders.items);
-    devsym__discard(self.memory.items);
     return status;
 }

@@ -163,38 +163,23 @@ devsym_status devsym__trace_host(devsym__engine *engine, devsym__mapping *mappin
                               &mapping->table,
                               counts,
                               mapping->is_unbound ? DOES_NOT_FIT : HAS_CHANGED};
-    devsym__visit_set met = {0};
-    const devsym_status status =
-        devsym__trace(&(devsym__tracing){.options = &engine->tracing,
-                                         .structs = &mapping->table.structs,
-                                         .met = &met,
-                                         .guide = &guide.guide},
-                      roots, root_count, tape);
-    devsym__clear_visit_set(&met);
-    return status;
+    return devsym__trace(&(devsym__tracing){.options = &engine->tracing,
+                                            .structs = &mapping->table.structs,
+
+                                            .guide = &guide.guide},
+                         roots, root_count, tape);
 }
 
 /* ---- Shapes --------------------------------------------------------------------------------- */
 
-static devsym_status trace_party(devsym__engine *engine, devsym__party party, devsym__counts counts,
-                                 devsym__tape *tape) {
-    devsym__root *roots = devsym__allocate(party.symbols.count, sizeof *roots);
-    if (!roots) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
-    for (size_t i = 0; i < party.symbols.count; i++) {
-        roots[i] = devsym__root_of(party.symbols.items[i]);
-    }
-    const devsym_status status =
-        devsym__trace_host(engine, party.mapping, roots, party.symbols.count, counts, tape);
-    free(roots);
-    return status;
-}
-
 static devsym_status fill_shape(devsym__engine *engine, devsym__party party, devsym__counts counts,
-                                devsym__shape *shape, devsym__survey *survey) {
+                                devsym__shape *shape) {
     devsym__mapping *mapping = party.mapping;
-    DEVSYM__TRY(trace_party(engine, party, counts, &shape->tape));
+    DEVSYM__SCOPED devsym__roots roots = {0};
+    DEVSYM__SCOPED_SURVEY survey = {0};
+    DEVSYM__TRY(devsym__add_roots(&roots, party.symbols));
+    DEVSYM__TRY(
+        devsym__trace_host(engine, mapping, roots.items, roots.count, counts, &shape->tape));
     bool is_relinked = false;
     if (counts == DEVSYM__COUNTS_THAT_FIT) {
         DEVSYM__TRY(devsym__recount_records(&mapping->table.records, &shape->tape, engine->workers,
@@ -205,25 +190,21 @@ static devsym_status fill_shape(devsym__engine *engine, devsym__party party, dev
         (is_relinked ? devsym__touch : devsym__forget_shapes)(mapping);
     }
     mapping->roles |= shape->tape.roles;
-    DEVSYM__TRY(devsym__take_survey(engine, &party, 1, DEVSYM__TO_READ, survey));
-    shape->blocks = survey->table->blocks;
-    shape->blocks.capacity = survey->own.blocks.capacity;
-    survey->own.blocks = (devsym__blocks){0};
-    return devsym__patch_records(&shape->patches, &survey->table->records, engine->workers);
+    DEVSYM__TRY(devsym__take_survey(engine, &party, 1, DEVSYM__TO_READ, &survey));
+    shape->blocks = survey.table->blocks;
+    shape->blocks.capacity = survey.own.blocks.capacity;
+    survey.own.blocks = (devsym__blocks){0};
+    return devsym__patch_records(&shape->patches, &survey.table->records, engine->workers);
 }
 
 devsym_status devsym__retrace(devsym__engine *engine, devsym__party party, devsym__counts counts,
                               devsym__shape **result) {
     counts = party.mapping->is_unbound ? DEVSYM__SAME_COUNTS : counts;
     devsym__shape *shape = devsym__allocate_zeroed(1, sizeof *shape);
-    if (!shape) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(shape));
     shape->id = ++engine->last_id;
     shape->table = &party.mapping->table;
-    devsym__survey survey = {0};
-    const devsym_status status = fill_shape(engine, party, counts, shape, &survey);
-    devsym__survey_destroy(&survey);
+    const devsym_status status = fill_shape(engine, party, counts, shape);
     if (status != DEVSYM_OK) {
         devsym__shape_destroy(shape);
         free(shape);
@@ -235,11 +216,11 @@ devsym_status devsym__retrace(devsym__engine *engine, devsym__party party, devsy
 }
 
 /* Only a tape without strips has an entry for every field that the message may have to name. */
-static devsym_status refuse_difference(devsym__replaying replaying, size_t difference,
-                                       devsym__tape *unrolled) {
+static devsym_status refuse_difference(devsym__replaying replaying, size_t difference) {
+    DEVSYM__SCOPED_TAPE unrolled = {0};
     if (replaying.tape->has_strips) {
-        DEVSYM__TRY(devsym__unroll(replaying.tape, unrolled));
-        replaying = (devsym__replaying){.options = replaying.options, .tape = unrolled};
+        DEVSYM__TRY(devsym__unroll(replaying.tape, &unrolled));
+        replaying = (devsym__replaying){.options = replaying.options, .tape = &unrolled};
         DEVSYM__TRY(devsym__replay(&replaying, &difference));
     }
     const devsym__tape *tape = replaying.tape;
@@ -258,13 +239,10 @@ devsym_status devsym__replay_host(devsym__engine *engine, const devsym__shape *s
     replaying.options = &engine->tracing;
     replaying.tape = &shape->tape;
     DEVSYM__TRY(devsym__replay(&replaying, &difference));
-    if (difference == DEVSYM__NO_ENTRY || !shape->is_upload) {
-        return difference == DEVSYM__NO_ENTRY ? DEVSYM_OK : DEVSYM_ERROR_CANCELLED;
+    if (difference == DEVSYM__NO_ENTRY) {
+        return DEVSYM_OK;
     }
-    devsym__tape unrolled = {0};
-    const devsym_status status = refuse_difference(replaying, difference, &unrolled);
-    devsym__tape_destroy(&unrolled);
-    return status;
+    return shape->is_upload ? refuse_difference(replaying, difference) : DEVSYM_ERROR_CANCELLED;
 }
 
 devsym_status devsym__check_shape(devsym__engine *engine, devsym__party party,

@@ -19,38 +19,37 @@ static uint64_t pack(const devsym__block *block, uint64_t *end) {
     return start;
 }
 
-/* The last wish is for the packed payload, if there is one. `wishes` starts empty. */
+/* The last wish is for the packed payload, if there is one.  */
 static devsym_status grant(devsym__engine *engine, const devsym__blocks *blocks,
-                           const uint64_t *devices, devsym__payloads *payloads,
-                           devsym__wishes *wishes) {
+                           const uint64_t *devices, devsym__payloads *payloads) {
+    DEVSYM__SCOPED devsym__wishes wishes = {0};
     devsym__wish packed = {.alignment = 1};
     for (size_t i = 0; i < blocks->count; i++) {
         const devsym__block *block = &blocks->items[i];
         const uint32_t alignment = 1u << block->alignment_bits;
         if (!devices[i] && is_loner(engine, block)) {
-            DEVSYM__TRY(DEVSYM__PUSH(
-                wishes, (devsym__wish){block->size_bytes, alignment, phase_of(block), true, NULL}));
+            DEVSYM__TRY(DEVSYM__PUSH(&wishes, (devsym__wish){block->size_bytes, alignment,
+                                                             phase_of(block), true, NULL}));
         } else if (!devices[i]) {
             pack(block, &packed.size_bytes);
             packed.alignment = (uint32_t)devsym__max(packed.alignment, alignment);
         }
     }
-    DEVSYM__TRY(packed.size_bytes > 0 ? DEVSYM__PUSH(wishes, packed) : DEVSYM_OK);
-    DEVSYM__TRY(DEVSYM__RESERVE(payloads, wishes->count));
-    DEVSYM__EACH(wish, wishes) {
+    if (packed.size_bytes > 0) {
+        DEVSYM__TRY(DEVSYM__PUSH(&wishes, packed));
+    }
+    DEVSYM__TRY(DEVSYM__RESERVE(payloads, wishes.count));
+    DEVSYM__EACH(wish, &wishes) {
         wish->payload = &payloads->items[payloads->count++];
         *wish->payload = NULL;
     }
-    return devsym__grant(&engine->pool, wishes);
+    return devsym__grant(&engine->pool, &wishes);
 }
 
 devsym_status devsym__house_blocks(devsym__engine *engine, const devsym__blocks *blocks,
                                    uint64_t *devices, devsym__payloads *payloads) {
     size_t next = payloads->count;
-    devsym__wishes wishes = {0};
-    const devsym_status status = grant(engine, blocks, devices, payloads, &wishes);
-    devsym__discard(wishes.items);
-    DEVSYM__TRY(status);
+    DEVSYM__TRY(grant(engine, blocks, devices, payloads));
     for (uint64_t i = 0, end = 0; i < blocks->count; i++) {
         const devsym__block *block = &blocks->items[i];
         if (!devices[i] && is_loner(engine, block)) {
@@ -78,9 +77,9 @@ devsym_status devsym__find_payloads(devsym__table *table, const devsym__index *p
     own->count = 0;
     DEVSYM__EACH(block, &table->blocks) {
         const devsym__pair item = payloads->items[DEVSYM__SEEK(payloads, block->device, &hint) - 1];
-        DEVSYM__TRY(own->count > 0 && own->items[own->count - 1].key == item.key
-                        ? DEVSYM_OK
-                        : DEVSYM__PUSH(own, item));
+        if (own->count == 0 || own->items[own->count - 1].key != item.key) {
+            DEVSYM__TRY(DEVSYM__PUSH(own, item));
+        }
     }
     return DEVSYM_OK;
 }

@@ -225,7 +225,9 @@ devsym_status devsym__list_pieces(const devsym__shape *shape, devsym__block run,
     walk self = {.task = {.start = run.device, .end = run.device + run.size_bytes},
                  .pieces = pieces};
     devsym__blocks runs = {&run, 1, 0};
-    DEVSYM__TRY(skipped ? devsym__take_out(&runs, skipped, false, NULL) : DEVSYM_OK);
+    if (skipped) {
+        DEVSYM__TRY(devsym__take_out(&runs, skipped, false, NULL));
+    }
     take_runs(&self, LIST, shape, runs);
     free(runs.capacity > 0 ? runs.items : NULL);
     return self.status;

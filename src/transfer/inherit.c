@@ -29,7 +29,9 @@ static devsym_status list_offers(offers *list, devsym__party party) {
     if (devsym__is_whole(party)) {
         DEVSYM__EACH(item, &table->payloads) {
             const devsym__block *block = devsym__block_at(&table->blocks, item->key, &hint);
-            DEVSYM__TRY(block ? add_offer(list, table, block) : DEVSYM_OK);
+            if (block) {
+                DEVSYM__TRY(add_offer(list, table, block));
+            }
         }
         return DEVSYM_OK;
     }
@@ -82,10 +84,8 @@ static devsym_status take_by(devsym__inheritance *self, offers *list, bool is_by
     }
     list->count = count;
     DEVSYM__TRY(DEVSYM__SORT(list));
-    uint32_t *taken = devsym__allocate_zeroed(count + 1, sizeof *taken);
-    if (!taken) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__SCOPED uint32_t *taken = devsym__allocate_zeroed(count + 1, sizeof *taken);
+    DEVSYM__TRY(DEVSYM__NEED(taken));
     DEVSYM__EACH(draft, self->drafts) {
         DEVSYM__EACH(loner, &draft->loners) {
             const uint64_t key = is_by_host ? loner->block.host : loner->block.size_bytes;
@@ -96,7 +96,7 @@ static devsym_status take_by(devsym__inheritance *self, offers *list, bool is_by
             }
         }
     }
-    free(taken);
+
     return DEVSYM_OK;
 }
 
@@ -124,10 +124,7 @@ static devsym_status take_old_memory(devsym__inheritance *self, offers *list) {
     const uint64_t mark = ++self->engine->last_id;
     DEVSYM__EACH(party, self->replaced) {
         party->mapping->mark = devsym__is_whole(*party) ? mark : 0;
-        bool is_stale = false;
-        for (size_t i = 0; i < party->symbols.count; i++) {
-            is_stale |= party->symbols.items[i]->is_stale;
-        }
+        const bool is_stale = devsym__any_stale(party->symbols);
         const size_t first = list->count;
         DEVSYM__TRY(list_offers(list, *party));
         /* Nothing is known of a stale symbol's contents. */
@@ -208,10 +205,10 @@ static devsym_status take_new_memory(devsym__inheritance *self, devsym__wishes *
     }
     first = size_bytes > DEVSYM__MAX_BYTES_BESIDE_STRUCTS ? first : 0;
     DEVSYM__TRY(devsym__grant(pool, &(devsym__wishes){wishes->items, first, 0}));
-    DEVSYM__TRY(wishes->count > first
-                    ? devsym__grant(
-                          pool, &(devsym__wishes){wishes->items + first, wishes->count - first, 0})
-                    : DEVSYM_OK);
+    if (wishes->count > first) {
+        DEVSYM__TRY(devsym__grant(
+            pool, &(devsym__wishes){wishes->items + first, wishes->count - first, 0}));
+    }
     for (lifetime wanted = LARGE_BLOCKS; wanted <= KEPT_BLOCKS; wanted++) {
         wishes->count = 0;
         DEVSYM__TRY(add_wishes(self, wanted, wishes));
@@ -227,13 +224,10 @@ devsym_status devsym__house_drafts(devsym__inheritance *self) {
                 keep_struct(self->engine, &draft->loners.items[i], draft->symbols.items[i]));
         }
     }
-    offers list = {0};
-    devsym__wishes wishes = {0};
-    devsym_status status = take_old_memory(self, &list);
-    status = status == DEVSYM_OK ? take_new_memory(self, &wishes) : status;
-    devsym__discard(list.items);
-    devsym__discard(wishes.items);
-    DEVSYM__TRY(status);
+    DEVSYM__SCOPED offers list = {0};
+    DEVSYM__SCOPED devsym__wishes wishes = {0};
+    DEVSYM__TRY(take_old_memory(self, &list));
+    DEVSYM__TRY(take_new_memory(self, &wishes));
     DEVSYM__EACH(draft, self->drafts) {
         for (size_t i = 0; i < draft->symbols.count; i++) {
             draft->loners.items[i].payload->is_struct = true;
@@ -286,9 +280,9 @@ devsym_status devsym__list_preludes(devsym__inheritance *self) {
             devsym__min(devsym__step_at(tape, heir->entry).room_bytes - added_bytes,
                         heir->record->room_bytes - dropped_bytes),
             NULL};
-        DEVSYM__TRY(copy.offset != copy.device && copy.size_bytes > 0
-                        ? DEVSYM__PUSH(&self->copies, copy)
-                        : DEVSYM_OK);
+        if (copy.offset != copy.device && copy.size_bytes > 0) {
+            DEVSYM__TRY(DEVSYM__PUSH(&self->copies, copy));
+        }
     }
     return join_copies(&self->copies);
 }

@@ -62,7 +62,7 @@ static devsym_status check_extent(judge *self, size_t entry) {
     const devsym__step step = devsym__step_at(&reading->shape.tape, entry);
     const devsym__place place = reading->shape.tape.places.items[entry];
     if (devsym__pool_at(&reading->mirror, place.start)) {
-        const devsym__block *pool = devsym__block_at(&table->blocks, place.start, &(size_t){0});
+        const devsym__block *pool = devsym__block_at(&table->blocks, place.start, NULL);
         return (place.start | devsym__host_in(pool, place.start)) %
                        step.statement->key.site->alignment
                    ? DEVSYM__FAIL(
@@ -72,13 +72,15 @@ static devsym_status check_extent(judge *self, size_t entry) {
                                           (uint32_t)entry);
     }
     const devsym__record *known =
-        devsym__record_at(&table->records, place.field, step.statement->roles, &(size_t){0});
+        devsym__record_at(&table->records, place.field, step.statement->roles, NULL);
     const bool is_unchanged = (step.statement->roles & DEVSYM__ROLE_FLEXIBLE) ||
                               (known && known->value == place.start - step.lead_bytes);
     const devsym__pair *block = devsym__index_floor(&reading->exchanges, place.start);
     const bool is_exchanged =
-        block && devsym__block_at(&table->blocks, place.start, &(size_t){0})->device == block->key;
-    DEVSYM__TRY(self->extents.count == 0 ? list_extents(self) : DEVSYM_OK);
+        block && devsym__block_at(&table->blocks, place.start, NULL)->device == block->key;
+    if (self->extents.count == 0) {
+        DEVSYM__TRY(list_extents(self));
+    }
     const devsym__pair *extent = devsym__index_find(
         &self->extents, place.start + (is_exchanged ? block->value - block->key : 0));
     const uint64_t extent_bytes = extent ? extent->value : 0;
@@ -180,7 +182,7 @@ static void complete_records(void *argument, devsym__chunk chunk) {
     const devsym__table *table = reading->survey.table;
     for (size_t i = chunk.begin, hint = 0; i < chunk.end; i++) {
         devsym__record *record = &reading->records.items[i];
-        const uint64_t field = record->address + ((record->roles & DEVSYM__ROLE_FLEXIBLE) != 0);
+        const uint64_t field = devsym__field_of(record);
         const devsym__record *known =
             devsym__record_at(&table->records, field, record->roles, &hint);
         const bool is_empty = !record->start && (record->roles & DEVSYM__ROLE_COUNTED);
@@ -200,23 +202,17 @@ static void complete_records(void *argument, devsym__chunk chunk) {
     }
 }
 
-static devsym_status run(judge *self) {
-    devsym__reading *reading = self->reading;
-    devsym__workers *workers = reading->mirror.engine->workers;
-    DEVSYM__TRY(list_live(reading));
-    DEVSYM__TRY(check_extents(self));
-    DEVSYM__TRY(devsym__add_records(&reading->records, &reading->shape.tape, NULL, workers));
-    devsym__for_chunks(workers, reading->records.count, complete_records, self);
-    return devsym__judge_vanished(reading, self->is_met);
-}
-
 devsym_status devsym__judge(devsym__reading *reading) {
     judge self = {.reading = reading,
                   .is_met =
                       devsym__allocate_zeroed(reading->survey.table->records.count, sizeof(bool))};
-    const devsym_status status = self.is_met ? run(&self) : DEVSYM_ERROR_NO_MEMORY;
-    devsym__discard(self.extents.items);
-    devsym__discard(self.allocated.items);
-    devsym__discard(self.is_met);
-    return status;
+    DEVSYM__SCOPE(&self.extents, &self.allocated, &self.is_met);
+    DEVSYM__TRY(DEVSYM__NEED(self.is_met));
+
+    devsym__workers *workers = reading->mirror.engine->workers;
+    DEVSYM__TRY(list_live(reading));
+    DEVSYM__TRY(check_extents(&self));
+    DEVSYM__TRY(devsym__add_records(&reading->records, &reading->shape.tape, NULL, workers));
+    devsym__for_chunks(workers, reading->records.count, complete_records, &self);
+    return devsym__judge_vanished(reading, self.is_met);
 }

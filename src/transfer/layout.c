@@ -212,9 +212,7 @@ devsym_status devsym__measure_blocks(devsym__draft *draft, devsym__engine *engin
     layout self = layout_of(draft, engine);
     draft->stretch_count = devsym__chunk_count(draft->targets.count);
     draft->stretches = devsym__allocate_zeroed(draft->stretch_count, sizeof *draft->stretches);
-    if (!draft->stretches) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(draft->stretches));
     for (size_t i = draft->symbols.count; i < draft->loners.count; i++) {
         devsym__loner *loner = &draft->loners.items[i];
         const devsym__range host = {loner->block.host, loner->block.size_bytes};

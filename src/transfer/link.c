@@ -230,11 +230,8 @@ static devsym_status list_empty_arrays(linker *self) {
 static devsym_status refuse(const devsym__draft *draft, size_t entry, outcome result) {
     const devsym__tape *tape = devsym__tape_of(draft);
     if (result == FIELD_OF_ANOTHER) {
-        const size_t root = devsym__root_holding(
-            draft, entry,
-            (devsym__range){
-                devsym__anchor_of(devsym__roles_of(tape, entry), tape->entries.items[entry].field),
-                1});
+        const size_t root =
+            devsym__root_holding(draft, entry, (devsym__range){devsym__anchor_at(tape, entry), 1});
         return DEVSYM__FAIL_AT(tape, entry, DEVSYM_ERROR_DESCRIPTION,
                                "is a field of \"%s\", whose own description must cover it",
                                tape->roots.items[root].name);
@@ -380,47 +377,43 @@ static devsym_status link_tape(linker *self, devsym__workers *workers) {
 /* The device keeps a growable's value elsewhere, so nothing may point to its place in the struct.
  * That is the host-only field after the growable's header. */
 static devsym_status refuse_pointers_into_growables(const devsym__tape *tape) {
-    devsym__ranges values = {0};
-    devsym_status status = DEVSYM_OK;
-    for (size_t i = 1; status == DEVSYM_OK && i < tape->entries.count; i++) {
+    DEVSYM__SCOPED devsym__ranges values = {0};
+    for (size_t i = 1; i < tape->entries.count; i++) {
         if (devsym__roles_of(tape, i - 1) & DEVSYM__ROLE_GROWABLE) {
-            status = devsym__add_range(&values, tape->places.items[i].field,
-                                       devsym__statement_of(tape, i)->element_bytes);
+            DEVSYM__TRY(devsym__add_range(&values, tape->places.items[i].field,
+                                          devsym__statement_of(tape, i)->element_bytes));
         }
     }
-    status = status == DEVSYM_OK ? devsym__join_ranges(&values, 0) : status;
-    for (size_t i = 0; status == DEVSYM_OK && i < tape->entries.count; i++) {
+    DEVSYM__TRY(devsym__join_ranges(&values, 0));
+    for (size_t i = 0; i < tape->entries.count; i++) {
         if (tape->places.items[i].start &&
             devsym__ranges_hold(&values, tape->places.items[i].start, 1)) {
-            status = DEVSYM__FAIL_AT(tape, i, DEVSYM_ERROR_DESCRIPTION,
-                                     "points into a growable, whose value lies elsewhere on the "
-                                     "device; point to the growable itself");
+            return DEVSYM__FAIL_AT(tape, i, DEVSYM_ERROR_DESCRIPTION,
+                                   "points into a growable, whose value lies elsewhere on the "
+                                   "device; point to the growable itself");
         }
     }
-    free(values.items);
-    return status;
+    return DEVSYM_OK;
 }
 
 devsym_status devsym__link(devsym__draft *draft, devsym__engine *engine) {
     devsym__mapping *mapping = draft->mapping;
     devsym__tape *tape = devsym__tape_of(draft);
     linker self = {.draft = draft, .mapping = mapping, .tape = tape};
-    DEVSYM__TRY(tape->roles & DEVSYM__ROLE_CODE ? learn_codes(&mapping->uploaded, engine)
-                                                : DEVSYM_OK);
+    if (tape->roles & DEVSYM__ROLE_CODE) {
+        DEVSYM__TRY(learn_codes(&mapping->uploaded, engine));
+    }
+    DEVSYM__SCOPE(&self.empty_arrays);
     devsym_status status = link_tape(&self, engine->workers);
     if (status == DEVSYM_ERROR_CANCELLED) {
-        devsym__tape striped = *tape;
-        status = devsym__unroll(&striped, tape);
-        devsym__tape_destroy(&striped);
-        status = status == DEVSYM_OK ? link_tape(&self, engine->workers) : status;
+        DEVSYM__SCOPED_TAPE striped = *tape;
+        DEVSYM__TRY(devsym__unroll(&striped, tape));
+        status = link_tape(&self, engine->workers);
     }
-    if (status == DEVSYM_OK && (tape->roles & DEVSYM__ROLE_GROWABLE)) {
-        status = refuse_pointers_into_growables(tape);
-    }
-    free(self.empty_arrays.items);
+    DEVSYM__TRY(status);
     devsym__clear_indexes(&mapping->table);
     mapping->uploaded.blocks =
         (devsym__blocks){mapping->table.blocks.items, mapping->table.blocks.count, 0};
     mapping->roles = tape->roles;
-    return status;
+    return tape->roles & DEVSYM__ROLE_GROWABLE ? refuse_pointers_into_growables(tape) : DEVSYM_OK;
 }

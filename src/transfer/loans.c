@@ -171,9 +171,9 @@ static devsym_status lend_to_others(inquiry *self, uint32_t sizes) {
     DEVSYM__TRY(DEVSYM__SORT(&self->lenders));
     self->read.count = 0;
     for (devsym__symbol *other = self->engine->pointing_globals; other; other = other->next) {
-        DEVSYM__TRY(other->mark != mark && is_readable(other, sizes)
-                        ? DEVSYM__PUSH(&self->read, other)
-                        : DEVSYM_OK);
+        if (other->mark != mark && is_readable(other, sizes)) {
+            DEVSYM__TRY(DEVSYM__PUSH(&self->read, other));
+        }
     }
     /* Other streams may be writing these globals. A kernel that gave one of them our memory has
      * finished, so any value that such a write leaves will do. */
@@ -191,9 +191,13 @@ static devsym_status lend_to_others(inquiry *self, uint32_t sizes) {
 static devsym_status inquire(inquiry *self, uint32_t sizes) {
     for (size_t i = 0; i < self->symbols.count; i++) {
         devsym__symbol *symbol = self->symbols.items[i];
-        DEVSYM__TRY(is_readable(symbol, sizes) ? DEVSYM__PUSH(&self->read, symbol) : DEVSYM_OK);
+        if (is_readable(symbol, sizes)) {
+            DEVSYM__TRY(DEVSYM__PUSH(&self->read, symbol));
+        }
     }
-    DEVSYM__TRY(self->read.count > 0 ? fetch_structs(self) : DEVSYM_OK);
+    if (self->read.count > 0) {
+        DEVSYM__TRY(fetch_structs(self));
+    }
     for (size_t i = 0; i < self->read.count; i++) {
         DEVSYM__TRY(list_moved(self, i));
         if (self->moved.count > 0) {

@@ -61,11 +61,12 @@ static bool came_from_device(const devsym__tape *tape, const devsym__loose_field
     return listed && listed->value == value;
 }
 
-static devsym_status admit(devsym__engine *engine, devsym__mapping *mapping, bool reads_host,
-                           devsym__loose_fields *fields) {
+devsym_status devsym__admit_loose(devsym__engine *engine, devsym__mapping *mapping,
+                                  bool reads_host) {
+    DEVSYM__SCOPED devsym__loose_fields fields = {0};
     const devsym__tape *tape = &mapping->uploaded.tape;
-    DEVSYM__TRY(devsym__find_loose(tape, &mapping->uploaded.patches, engine->workers, fields));
-    DEVSYM__EACH(field, fields) {
+    DEVSYM__TRY(devsym__find_loose(tape, &mapping->uploaded.patches, engine->workers, &fields));
+    DEVSYM__EACH(field, &fields) {
         const int kind = field->leaf->kind;
         const uint64_t value = reads_host ? devsym__load_address(field->address) : 0;
         if (kind == DEVSYM__LEAF_CONTAINER ||
@@ -76,14 +77,6 @@ static devsym_status admit(devsym__engine *engine, devsym__mapping *mapping, boo
         DEVSYM__TRY(devsym__index_add(&mapping->loose, field->address, value));
     }
     return DEVSYM__SORT_ON(engine->workers, &mapping->loose);
-}
-
-devsym_status devsym__admit_loose(devsym__engine *engine, devsym__mapping *mapping,
-                                  bool reads_host) {
-    devsym__loose_fields fields = {0};
-    const devsym_status status = admit(engine, mapping, reads_host, &fields);
-    devsym__discard(fields.items);
-    return status;
 }
 
 bool devsym__has_same_loose(const devsym__mapping *mapping) {

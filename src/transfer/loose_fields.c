@@ -256,7 +256,9 @@ static devsym_status find(const devsym__tape *tape, devsym__patches *patches,
     if (!has_any) {
         return DEVSYM_OK;
     }
-    DEVSYM__TRY(records ? devsym__patch_records(patches, records, workers) : DEVSYM_OK);
+    if (records) {
+        DEVSYM__TRY(devsym__patch_records(patches, records, workers));
+    }
     const devsym_status status = run(&self, workers, fields);
     for (size_t i = 0; i < devsym__chunk_count(tape->entries.count); i++) {
         free(self.found[i].items);
@@ -274,8 +276,6 @@ devsym_status devsym__find_loose_by_records(const devsym__tape *tape,
                                             const devsym__records *records,
                                             devsym__workers *workers,
                                             devsym__loose_fields *fields) {
-    devsym__patches patches = {0};
-    const devsym_status status = find(tape, &patches, records, workers, fields);
-    devsym__recycle(patches.items);
-    return status;
+    DEVSYM__SCOPED devsym__patches patches = {0};
+    return find(tape, &patches, records, workers, fields);
 }

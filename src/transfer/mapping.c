@@ -122,15 +122,11 @@ devsym__mapping *devsym__mapping_create(devsym__engine *engine) {
     return mapping;
 }
 
-static void add_member(devsym__mapping *mapping, devsym__symbol *symbol) {
-    symbol->mapping = mapping;
-    symbol->member = mapping->members.count;
-    mapping->members.items[mapping->members.count++] = symbol;
-}
-
 void devsym__attach(devsym__mapping *mapping, devsym__symbols symbols) {
-    for (size_t i = 0; i < symbols.count; i++) {
-        add_member(mapping, symbols.items[i]);
+    DEVSYM__EACH(symbol, &symbols) {
+        (*symbol)->mapping = mapping;
+        (*symbol)->member = mapping->members.count;
+        mapping->members.items[mapping->members.count++] = *symbol;
     }
 }
 
@@ -306,32 +302,25 @@ devsym_status devsym__join_loose(const devsym__party *parties, size_t count, dev
 
 devsym_status devsym__merge(devsym__engine *engine, const devsym__party *parties, size_t count) {
     devsym__mapping *const first = parties->mapping;
-    devsym__party *wholes = devsym__allocate(count, sizeof *wholes);
+    DEVSYM__SCOPED devsym__parties wholes = {0};
+    DEVSYM__SCOPED_SURVEY joined = {0};
+    DEVSYM__SCOPED devsym__index loose = {0};
     size_t member_count = 0;
-    for (size_t i = 0; wholes && i < count; i++) {
+    for (size_t i = 0; i < count; i++) {
         member_count += parties[i].mapping->members.count;
     }
-    devsym__survey joined = {0};
-    devsym_status status =
-        wholes ? DEVSYM__RESERVE(&first->members, member_count) : DEVSYM_ERROR_NO_MEMORY;
-    for (size_t i = 0; wholes && i < count; i++) {
-        wholes[i] = devsym__all_of(parties[i].mapping);
+    DEVSYM__TRY(DEVSYM__RESERVE(&first->members, member_count));
+    for (size_t i = 0; i < count; i++) {
+        DEVSYM__TRY(DEVSYM__PUSH(&wholes, devsym__all_of(parties[i].mapping)));
     }
-    if (status == DEVSYM_OK) {
-        status = devsym__take_survey(engine, wholes, count, DEVSYM__TO_CHANGE, &joined);
-    }
-    devsym__index loose = {0};
-    status = status == DEVSYM_OK ? devsym__join_loose(parties, count, &loose) : status;
-    if (status == DEVSYM_OK) {
-        devsym__exchange_bytes(&first->loose, &loose, sizeof loose);
-        devsym__set_table(engine, first, &joined.own);
-        first->has_lost_members = false;
-    }
-    for (size_t i = 1; status == DEVSYM_OK && i < count; i++) {
+    DEVSYM__TRY(devsym__take_survey(engine, wholes.items, count, DEVSYM__TO_CHANGE, &joined));
+    DEVSYM__TRY(devsym__join_loose(parties, count, &loose));
+    DEVSYM__EXCHANGE(&first->loose, &loose);
+    devsym__set_table(engine, first, &joined.own);
+    first->has_lost_members = false;
+    for (size_t i = 1; i < count; i++) {
         devsym__mapping *other = parties[i].mapping;
-        DEVSYM__EACH(symbol, &other->members) {
-            add_member(first, *symbol);
-        }
+        devsym__attach(first, DEVSYM__SYMBOLS_IN(&other->members));
         first->roles |= other->roles;
         first->has_separate_copies |= other->has_separate_copies || other->upload != first->upload;
         first->was_restored |= other->was_restored;
@@ -339,8 +328,5 @@ devsym_status devsym__merge(devsym__engine *engine, const devsym__party *parties
         uncount(engine, other, other->block_count, other->block_bytes);
         devsym__mapping_destroy(engine, other);
     }
-    devsym__survey_destroy(&joined);
-    free(loose.items);
-    free(wholes);
-    return status;
+    return DEVSYM_OK;
 }

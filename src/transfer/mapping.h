@@ -50,7 +50,7 @@ devsym__mapping *devsym__mapping_create(devsym__engine *engine);
 /* Drops its references, so no queued work may still use its memory. It must have no members. */
 void devsym__mapping_destroy(devsym__engine *engine, devsym__mapping *mapping);
 
-/* Makes symbols that have no mapping the members of a new one, which has room for them. */
+/* Makes symbols members of a mapping, which has room for them. */
 void devsym__attach(devsym__mapping *mapping, devsym__symbols symbols);
 
 /* Lists the table's records, unless that was done. */
@@ -133,6 +133,7 @@ static inline devsym__mapping *devsym__owner_of(const devsym__survey *survey, ui
 }
 
 void devsym__survey_destroy(devsym__survey *survey);
+#define DEVSYM__SCOPED_SURVEY DEVSYM__SCOPED_BY(devsym__survey_destroy) devsym__survey
 
 /* ---- host.c --------------------------------------------------------------------------------- */
 

@@ -35,7 +35,8 @@ static void start(devsym__mirror *mirror, devsym__plan *plan) {
     mirror->is_pristine = true;
 }
 
-static devsym_status run_meanwhile(devsym__mirror *mirror) {
+static devsym_status run_meanwhile(void *argument) {
+    devsym__mirror *mirror = argument;
     devsym_status (*const run)(void *) = mirror->meanwhile;
     mirror->meanwhile = NULL;
     return run ? run(mirror->argument) : DEVSYM_OK;
@@ -64,42 +65,18 @@ devsym_status devsym__mirror_read(devsym__mirror *mirror, const devsym__segments
 
 /* Fetches what is not idle of some windows of the mirror's own image. */
 static devsym_status fetch_windows(devsym__mirror *mirror, const devsym__ranges *windows) {
-    devsym__ranges idle = {0}, rest = {0};
-    devsym_status status = DEVSYM_OK;
+    DEVSYM__SCOPED devsym__ranges idle = {0}, rest = {0};
     DEVSYM__EACH(range, &mirror->idle) {
         const uint64_t copy = devsym__copy_of(mirror, range->start, range->size_bytes);
-        if (copy && status == DEVSYM_OK) {
-            status = devsym__add_range(&idle, copy - mirror->base, range->size_bytes);
+        if (copy) {
+            DEVSYM__TRY(devsym__add_range(&idle, copy - mirror->base, range->size_bytes));
         }
     }
-    status =
-        status == DEVSYM_OK && idle.count > 0 ? devsym__difference(windows, &idle, &rest) : status;
-    if (status == DEVSYM_OK) {
-        status = devsym__mirror_read(mirror, &mirror->plan->segments,
-                                     idle.count > 0 ? rest : *windows, (void *)mirror->base);
-    }
-    free(idle.items);
-    free(rest.items);
-    return status;
+    DEVSYM__TRY(devsym__difference(windows, &idle, &rest));
+    return devsym__mirror_read(mirror, &mirror->plan->segments, rest, (void *)mirror->base);
 }
 
 /* ---- At once -------------------------------------------------------------------------------- */
-
-static devsym_status fetch_into_staging(devsym__mirror *mirror, devsym__route route) {
-    devsym__transport *transport = &mirror->engine->transport;
-    const uint64_t size_bytes = mirror->plan->list.size_bytes;
-    mirror->base = (uint64_t)transport->staging.bytes;
-    const devsym__batch batch =
-        devsym__staged_batch(transport, route.segments, 0, size_bytes, mirror->base, DEVSYM__DOWN);
-    devsym_status status = devsym__issue(transport, &batch, route.stream);
-    devsym__wake_for(transport, size_bytes);
-    status = status == DEVSYM_OK ? run_meanwhile(mirror) : status;
-    if (status != DEVSYM_OK) {
-        devsym__abandon_stream(transport, route.stream);
-        return status;
-    }
-    return devsym__transport_wait(transport, route.stream);
-}
 
 devsym_status devsym__mirror_fetch(devsym__mirror *mirror, devsym__plan *plan) {
     devsym__transport *transport = &mirror->engine->transport;
@@ -111,7 +88,9 @@ devsym_status devsym__mirror_fetch(devsym__mirror *mirror, devsym__plan *plan) {
         devsym__expect_transfer(transport, DEVSYM__DOWN, route.segments->count, image.size_bytes,
                                 (transport->staging.table ? STAGING_WEIGHT : 1) * image.size_bytes);
         if (image.size_bytes <= transport->staging.size_bytes) {
-            return fetch_into_staging(mirror, route);
+            mirror->base = (uint64_t)transport->staging.bytes;
+            return devsym__fetch_to_staging(transport, route, image.size_bytes, run_meanwhile,
+                                            mirror);
         }
     }
     DEVSYM__TRY(run_meanwhile(mirror));
@@ -163,36 +142,30 @@ static bool allow_access(const devsym__mirror *mirror, const devsym__ranges *pag
     return true;
 }
 
-/* Fetches what is missing of the plan's eager ranges. `pages` starts empty. */
-static devsym_status fetch_pages(devsym__mirror *mirror, devsym__ranges *pages) {
+/* Fetches what is missing of the plan's eager ranges. */
+static devsym_status fetch_eager(devsym__mirror *mirror) {
+    DEVSYM__SCOPED devsym__ranges pages = {0};
     const uint64_t page_bytes = devsym__page_bytes();
     DEVSYM__EACH(range, &mirror->plan->eager) {
         const uint64_t start = range->start & -page_bytes;
-        DEVSYM__TRY(devsym__add_range(pages, start,
+        DEVSYM__TRY(devsym__add_range(&pages, start,
                                       devsym__align(devsym__end_of(*range), page_bytes) - start));
     }
-    DEVSYM__TRY(devsym__join_ranges(pages, devsym__tunable.max_bridged_gap_bytes));
+    DEVSYM__TRY(devsym__join_ranges(&pages, devsym__tunable.max_bridged_gap_bytes));
     /* Each range is a mapping of the process, and their number has a limit. One always fits. */
-    if (!allow_access(mirror, pages)) {
-        pages->items[0] = (devsym__range){0, mirror->trap.watched.size_bytes};
-        pages->count = 1;
-        if (!allow_access(mirror, pages)) {
+    if (!allow_access(mirror, &pages)) {
+        pages.items[0] = (devsym__range){0, mirror->trap.watched.size_bytes};
+        pages.count = 1;
+        if (!allow_access(mirror, &pages)) {
             return DEVSYM__FAIL(DEVSYM_ERROR_NO_MEMORY,
                                 "out of host memory for a copy of the device's structs (%s)",
                                 strerror(errno));
         }
     }
-    DEVSYM__TRY(devsym__subtract_ranges(pages, &mirror->fetched));
-    DEVSYM__TRY(fetch_windows(mirror, pages));
-    DEVSYM__TRY(DEVSYM__APPEND(&mirror->fetched, pages->items, pages->count));
+    DEVSYM__TRY(devsym__subtract_ranges(&pages, &mirror->fetched));
+    DEVSYM__TRY(fetch_windows(mirror, &pages));
+    DEVSYM__TRY(DEVSYM__APPEND(&mirror->fetched, pages.items, pages.count));
     return devsym__join_ranges(&mirror->fetched, 0);
-}
-
-static devsym_status fetch_eager(devsym__mirror *mirror) {
-    devsym__ranges pages = {0};
-    const devsym_status status = fetch_pages(mirror, &pages);
-    free(pages.items);
-    return status;
 }
 
 static devsym_status add_eager(devsym__mirror *mirror, const devsym__part *part) {
@@ -208,9 +181,7 @@ static devsym_status fetch_on_demand(devsym__mirror *mirror, devsym__plan *whole
     DEVSYM__TRY(run_meanwhile(mirror));
     const uint64_t size_bytes = devsym__align(whole->list.size_bytes + 1, devsym__page_bytes());
     mirror->base = (uint64_t)devsym__map_inaccessible(size_bytes);
-    if (!mirror->base) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(mirror->base));
     mirror->trap.watched = (devsym__range){mirror->base, size_bytes};
     if (whole->eager.count == 0) {
         DEVSYM__TRY(DEVSYM__RESERVE(&whole->eager, structure->parts.count));
@@ -238,7 +209,9 @@ devsym_status devsym__mirror_run(devsym__mirror *mirror, bool catches_null,
     const bool needs_trap = mirror->trap.watched.size_bytes > 0 ||
                             (catches_null && mirror->engine->tracing.uses_signals);
     for (;;) {
-        DEVSYM__TRY(needs_trap ? devsym__trap_open(&mirror->trap) : DEVSYM_OK);
+        if (needs_trap) {
+            DEVSYM__TRY(devsym__trap_open(&mirror->trap));
+        }
         const devsym_status status = run(argument);
         devsym__trap_close(&mirror->trap);
         if (status != DEVSYM__INTERRUPTED) {
@@ -280,12 +253,11 @@ devsym_status devsym__mirror_open(devsym__mirror *mirror, const devsym__shapes *
 devsym_status devsym__mirror_fields(devsym__mirror *mirror, const devsym__table *table) {
     devsym__engine *engine = mirror->engine;
     devsym__plan *plan = &engine->plans[DEVSYM__STRUCTURE];
+    DEVSYM__SCOPED_BY(devsym__shape_destroy)
     devsym__shape shape = devsym__shape_of_table(table, ++engine->last_id);
-    const devsym_status status =
-        devsym__plan_image(plan, DEVSYM__STRUCTURE,
-                           &(devsym__shapes){&(devsym__shape *){&shape}, 1, 0}, engine->workers);
-    devsym__shape_destroy(&shape);
-    return status == DEVSYM_OK ? devsym__mirror_fetch(mirror, plan) : status;
+    const devsym__shapes shapes = {&(devsym__shape *){&shape}, 1, 0};
+    DEVSYM__TRY(devsym__plan_image(plan, DEVSYM__STRUCTURE, &shapes, engine->workers));
+    return devsym__mirror_fetch(mirror, plan);
 }
 
 void devsym__mirror_close(devsym__mirror *mirror) {

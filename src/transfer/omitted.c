@@ -83,9 +83,9 @@ devsym_status devsym__check_omitted(const devsym__mirror *mirror, const devsym__
             has_any |= is_opaque(statement->type);
         }
         for (size_t i = 0; has_any && i < tape->entries.count; i++) {
-            DEVSYM__TRY(is_opaque(devsym__statement_of(tape, i)->type)
-                            ? check_entry(mirror, *shape, i)
-                            : DEVSYM_OK);
+            if (is_opaque(devsym__statement_of(tape, i)->type)) {
+                DEVSYM__TRY(check_entry(mirror, *shape, i));
+            }
         }
     }
     return DEVSYM_OK;

@@ -54,7 +54,7 @@ static devsym__step step_of(devsym__bequest heir) {
 /* From an output's old start to its new one, on the host; or 0 if the two arrays do not overlap. */
 static int64_t distance_moved(const matcher *self, const devsym__record *record,
                               devsym__step step) {
-    const devsym__block *block = devsym__block_at(&self->old->blocks, record->start, &(size_t){0});
+    const devsym__block *block = devsym__block_at(&self->old->blocks, record->start, NULL);
     const uint64_t start = block && block->host ? devsym__host_in(block, record->start) : 0;
     return start && start < step.start + step.room_bytes && step.start < start + record->room_bytes
                ? (int64_t)(step.start - start)
@@ -127,10 +127,9 @@ static uint64_t find_former(const matcher *self, const devsym__draft *draft, dev
     DEVSYM__EACH_MEETING(hit, &self->old->hosts, step.start, 1) {
         return self->old->blocks.items[hit->value].device + (step.start - hit->start);
     }
-    const devsym__block *block =
-        record && devsym__has_target(record)
-            ? devsym__block_at(&self->old->blocks, record->start, &(size_t){0})
-            : NULL;
+    const devsym__block *block = record && devsym__has_target(record)
+                                     ? devsym__block_at(&self->old->blocks, record->start, NULL)
+                                     : NULL;
     const bool is_in_use = block && block->host &&
                            target_near(draft, block->host, block->host + block->size_bytes - 1);
     return block && !is_in_use ? record->start : 0;
@@ -153,7 +152,7 @@ static const devsym__record *find_counterpart(const matcher *self, const devsym_
         formers[holder]
             ? devsym__record_at(&self->old->records,
                                 formers[holder] + (step.field - tape->entries.items[holder].start),
-                                step.statement->roles, &(size_t){0})
+                                step.statement->roles, NULL)
             : NULL;
     return record && record->site == step.statement->key.site ? record : NULL;
 }
@@ -178,7 +177,9 @@ static devsym_status match_by_index(matcher *self, devsym__bequest *heir, uint64
         if (heir->entry == i) {
             const bool takes_it = !heir->record && (roles & DEVSYM__ROLE_SCRATCH) && record &&
                                   suits(self, record, *heir);
-            DEVSYM__TRY(takes_it ? bequeath(self, heir, record) : DEVSYM_OK);
+            if (takes_it) {
+                DEVSYM__TRY(bequeath(self, heir, record));
+            }
             heir++;
         }
     }
@@ -195,47 +196,40 @@ static devsym_status match_rest(matcher *self) {
         done = heir->draft;
         DEVSYM__TRY(devsym__index_hosts(&self->old->blocks, &self->old->hosts,
                                         self->inheritance->engine->workers));
-        uint64_t *formers =
+        DEVSYM__SCOPED uint64_t *formers =
             devsym__allocate_zeroed(devsym__tape_of(done)->entries.count, sizeof *formers);
-        const devsym_status status =
-            formers ? match_by_index(self, heir, formers) : DEVSYM_ERROR_NO_MEMORY;
-        devsym__discard(formers);
-        DEVSYM__TRY(status);
+        DEVSYM__TRY(DEVSYM__NEED(formers));
+        DEVSYM__TRY(match_by_index(self, heir, formers));
     }
     return DEVSYM_OK;
 }
 
 /* ---- The rounds ----------------------------------------------------------------------------- */
 
-static devsym_status match(matcher *self) {
-    DEVSYM__TRY(index_records(self));
-    DEVSYM__EACH(draft, self->inheritance->drafts) {
+devsym_status devsym__find_bequests(devsym__inheritance *inheritance) {
+    matcher self = {.inheritance = inheritance, .old = inheritance->survey.table};
+    if (!self.old) {
+        return DEVSYM_OK;
+    }
+    DEVSYM__SCOPE(&self.is_claimed, &self.by_start, &self.by_field, &self.waiting);
+    self.is_claimed = devsym__allocate(self.old->records.count, sizeof *self.is_claimed);
+    DEVSYM__TRY(DEVSYM__NEED(self.is_claimed));
+    DEVSYM__TRY(index_records(&self));
+    DEVSYM__EACH(draft, self.inheritance->drafts) {
         const devsym__tape *tape = devsym__tape_of(draft);
         for (size_t i = 0; (tape->roles & DEVSYM__ROLE_KEPT) && i < tape->entries.count; i++) {
             devsym__bequest heir = {draft, i, NULL, 0};
             const devsym__step step = step_of(heir);
             if ((step.statement->roles & DEVSYM__ROLE_KEPT) && step.room_bytes > 0) {
-                DEVSYM__TRY(bequeath(self, &heir, step.start ? look_up(self, heir, true) : NULL));
-                DEVSYM__TRY(heir.record ? DEVSYM_OK : DEVSYM__PUSH(&self->waiting, heir));
+                DEVSYM__TRY(bequeath(&self, &heir, step.start ? look_up(&self, heir, true) : NULL));
+                if (!heir.record) {
+                    DEVSYM__TRY(DEVSYM__PUSH(&self.waiting, heir));
+                }
             }
         }
     }
-    DEVSYM__EACH(heir, &self->waiting) {
-        DEVSYM__TRY(bequeath(self, heir, look_up(self, *heir, false)));
+    DEVSYM__EACH(heir, &self.waiting) {
+        DEVSYM__TRY(bequeath(&self, heir, look_up(&self, *heir, false)));
     }
-    return match_rest(self);
-}
-
-devsym_status devsym__find_bequests(devsym__inheritance *inheritance) {
-    matcher self = {.inheritance = inheritance, .old = inheritance->survey.table};
-    if (!self.old || inheritance->drafts->count == 0) {
-        return DEVSYM_OK;
-    }
-    self.is_claimed = devsym__allocate(self.old->records.count, sizeof *self.is_claimed);
-    const devsym_status status = self.is_claimed ? match(&self) : DEVSYM_ERROR_NO_MEMORY;
-    devsym__discard(self.is_claimed);
-    devsym__discard(self.by_start.items);
-    devsym__discard(self.by_field.items);
-    devsym__discard(self.waiting.items);
-    return status;
+    return match_rest(&self);
 }

@@ -70,28 +70,26 @@ static bool overlap(const devsym__patches *patches, const devsym__tape *tape,
     return devsym__any_chunk(workers, patches->count, overlap_in, &(inspection){patches, tape});
 }
 
-/* A pointer with a target wins over a NULL, and any word over a host-only field. The three sets
- * start empty. */
-static devsym_status mend(devsym__patches *patches, const devsym__tape *tape,
-                          devsym__ranges sets[3]) {
-    devsym__ranges *words = &sets[0], *zeros = &sets[1], *rest = &sets[2];
+/* A pointer with a target wins over a NULL, and any word over a host-only field.  */
+static devsym_status mend(devsym__patches *patches, const devsym__tape *tape) {
+    DEVSYM__SCOPED devsym__ranges words = {0}, zeros = {0}, rest = {0};
     size_t count = 0;
     DEVSYM__EACH(patch, patches) {
         const uint64_t start = devsym__address_of_patch(*patch);
         const devsym__range range = {start, devsym__end_of_patch(tape, *patch) - start};
         devsym__patch *last = count > 0 ? &patches->items[count - 1] : NULL;
         if (devsym__kind_of_patch(*patch) == DEVSYM__PATCH_ZEROS) {
-            DEVSYM__TRY(devsym__append_range(zeros, range, 0));
+            DEVSYM__TRY(devsym__append_range(&zeros, range, 0));
         } else if (!last || devsym__end_of_patch(tape, *last) <= start) {
-            DEVSYM__TRY(devsym__append_range(words, range, 0));
+            DEVSYM__TRY(devsym__append_range(&words, range, 0));
             patches->items[count++] = *patch;
         } else if (last->key == patch->key && !last->value) {
             *last = *patch;
         }
     }
     patches->count = count;
-    DEVSYM__TRY(devsym__difference(zeros, words, rest));
-    DEVSYM__EACH(range, rest) {
+    DEVSYM__TRY(devsym__difference(&zeros, &words, &rest));
+    DEVSYM__EACH(range, &rest) {
         DEVSYM__TRY(DEVSYM__PUSH(
             patches, devsym__make_patch(range->start, DEVSYM__PATCH_ZEROS, range->size_bytes)));
     }
@@ -108,15 +106,7 @@ devsym_status devsym__seal_patches(devsym__patches *patches, const devsym__tape 
     if (*are_apart) {
         return DEVSYM_OK;
     }
-    if (tape->has_strips) {
-        return DEVSYM_ERROR_CANCELLED;
-    }
-    devsym__ranges sets[3] = {{0}};
-    const devsym_status status = mend(patches, tape, sets);
-    for (size_t i = 0; i < 3; i++) {
-        free(sets[i].items);
-    }
-    return status;
+    return tape->has_strips ? DEVSYM_ERROR_CANCELLED : mend(patches, tape);
 }
 
 devsym_status devsym__patch_records(devsym__patches *patches, const devsym__records *records,

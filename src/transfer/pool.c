@@ -17,7 +17,7 @@ static devsym_status list_pools(finder *self) {
     DEVSYM__EACH(record, &self->table->records) {
         if (record->roles & DEVSYM__ROLE_GROWABLE) {
             const devsym__block *block =
-                devsym__block_at(&self->table->blocks, record->start, &(size_t){0});
+                devsym__block_at(&self->table->blocks, record->start, NULL);
             DEVSYM__TRY(devsym__add_range(&mirror->idle, block->device, block->size_bytes));
         } else if ((record->roles & DEVSYM__ROLE_POOL) && !record->is_hidden) {
             const uint64_t offset = self->fields.count * sizeof(devsym_pool);
@@ -52,11 +52,11 @@ static devsym_status refuse(const finder *self, devsym_pool found, uint64_t fiel
     const devsym__tape *tape = &(devsym__tape){0};
     for (size_t i = 0; shapes && i < shapes->count; i++) {
         const devsym__shape *shape = shapes->items[i];
-        tape = devsym__block_at(&shape->blocks, field, &(size_t){0}) ? &shape->tape : tape;
+        tape = devsym__block_at(&shape->blocks, field, NULL) ? &shape->tape : tape;
     }
     return devsym__blame_record(
         devsym__refuse_full_pool(found.capacity_bytes, found.used_bytes, DEVSYM_ERROR_DEVICE_DATA),
-        tape, devsym__record_at(&self->table->records, field, DEVSYM__ROLE_POOL, &(size_t){0}));
+        tape, devsym__record_at(&self->table->records, field, DEVSYM__ROLE_POOL, NULL));
 }
 
 static devsym_status add_described(finder *self, uint64_t start, uint64_t size_bytes) {
@@ -65,20 +65,23 @@ static devsym_status add_described(finder *self, uint64_t start, uint64_t size_b
                : DEVSYM_OK;
 }
 
-static devsym_status find_pools(finder *self, const devsym__shapes *shapes) {
-    devsym__mirror *mirror = self->mirror;
-    DEVSYM__TRY(list_pools(self));
-    devsym__range all = {0, self->fields.count * sizeof(devsym_pool)};
-    if (!(self->found = devsym__allocate(all.size_bytes, 1))) {
+devsym_status devsym__find_pools(devsym__mirror *mirror, const devsym__table *table,
+                                 const devsym__shapes *shapes) {
+    finder self = {.mirror = mirror, .table = table};
+    DEVSYM__SCOPE(&self.fields, &self.found, &self.described);
+
+    DEVSYM__TRY(list_pools(&self));
+    devsym__range all = {0, self.fields.count * sizeof(devsym_pool)};
+    if (!(self.found = devsym__allocate(all.size_bytes, 1))) {
         return DEVSYM_ERROR_NO_MEMORY;
     }
-    DEVSYM__TRY(devsym__mirror_read(mirror, &self->fields, devsym__one_range(&all), self->found));
-    DEVSYM__EACH(field, &self->fields) {
-        const devsym_pool found = self->found[field - self->fields.items];
+    DEVSYM__TRY(devsym__mirror_read(mirror, &self.fields, devsym__one_range(&all), self.found));
+    DEVSYM__EACH(field, &self.fields) {
+        const devsym_pool found = self.found[field - self.fields.items];
         if (found.used_bytes > found.capacity_bytes) {
-            return refuse(self, found, field->device, shapes);
+            return refuse(&self, found, field->device, shapes);
         }
-        devsym__pool_use *use = use_of(self, (uint64_t)found.bytes, found.capacity_bytes);
+        devsym__pool_use *use = use_of(&self, (uint64_t)found.bytes, found.capacity_bytes);
         if (use) {
             use->used_end = devsym__max(use->used_end, use->start + found.used_bytes);
         }
@@ -89,25 +92,15 @@ static devsym_status find_pools(finder *self, const devsym__shapes *shapes) {
     }
     DEVSYM__TRY(devsym__join_ranges(&mirror->idle, 0));
     /* The host may still describe arrays in a pool that it has emptied. */
-    DEVSYM__EACH(record, &self->table->records) {
-        DEVSYM__TRY(add_described(self, record->address,
+    DEVSYM__EACH(record, &self.table->records) {
+        DEVSYM__TRY(add_described(&self, record->address,
                                   devsym__hole_bytes(record->roles, record->size_bytes)));
         if (devsym__has_target(record) && !(record->roles & DEVSYM__ROLE_GROWABLE) &&
             !((record->roles & DEVSYM__ROLE_POOL) &&
-              use_of(self, record->start, record->room_bytes))) {
-            DEVSYM__TRY(add_described(self, record->start, record->room_bytes));
+              use_of(&self, record->start, record->room_bytes))) {
+            DEVSYM__TRY(add_described(&self, record->start, record->room_bytes));
         }
     }
-    DEVSYM__TRY(devsym__join_ranges(&self->described, 0));
-    return devsym__subtract_ranges(&mirror->idle, &self->described);
-}
-
-devsym_status devsym__find_pools(devsym__mirror *mirror, const devsym__table *table,
-                                 const devsym__shapes *shapes) {
-    finder self = {.mirror = mirror, .table = table};
-    const devsym_status status = find_pools(&self, shapes);
-    free(self.fields.items);
-    free(self.found);
-    devsym__discard(self.described.items);
-    return status;
+    DEVSYM__TRY(devsym__join_ranges(&self.described, 0));
+    return devsym__subtract_ranges(&mirror->idle, &self.described);
 }

@@ -61,7 +61,7 @@ static char *image_at(const devsym__growths *self, const growth *own, uint64_t o
 }
 
 static uint64_t block_bytes_of(const growth *own) {
-    return devsym__block_at(&own->shape->table->blocks, own->device, &(size_t){0})->size_bytes;
+    return devsym__block_at(&own->shape->table->blocks, own->device, NULL)->size_bytes;
 }
 
 /* ---- Lists ---------------------------------------------------------------------------------- */
@@ -265,9 +265,9 @@ devsym_status devsym__pack_growths(devsym__growths *self, devsym__engine *engine
     DEVSYM__TRY(devsym__join_ranges(&self->owned, 0));
     DEVSYM__EACH(shape, &engine->shapes) {
         const devsym__tape *tape = &(*shape)->tape;
-        DEVSYM__TRY(tape->roles & DEVSYM__ROLE_GROWABLE
-                        ? DEVSYM__SORT(&(*shape)->runs[DEVSYM__SENT])
-                        : DEVSYM_OK);
+        if (tape->roles & DEVSYM__ROLE_GROWABLE) {
+            DEVSYM__TRY(DEVSYM__SORT(&(*shape)->runs[DEVSYM__SENT]));
+        }
         /* Such a pointer would get a copy of its own, and dangle after a download. */
         DEVSYM__EACH(block, &(*shape)->blocks) {
             if (block->host && devsym__ranges_meet(&self->owned, block->host, block->size_bytes)) {
@@ -312,30 +312,34 @@ static devsym_status read_head(growth *own, const block_head *head) {
                : DEVSYM__FAIL(DEVSYM_ERROR_DEVICE_DATA, STRAY);
 }
 
-/* The heads come first, since they say how much is in use. Both vectors start empty. */
-static devsym_status fetch_image(devsym__growths *self, devsym__mirror *mirror, block_head *heads,
-                                 devsym__segments *segments, devsym__ranges *windows) {
+/* The heads come first, since they say how much is in use.  */
+static devsym_status fetch_image(devsym__growths *self, devsym__mirror *mirror) {
+    DEVSYM__SCOPED devsym__segments segments = {0};
+    DEVSYM__SCOPED devsym__ranges windows = {0};
+    DEVSYM__SCOPED block_head *heads = devsym__allocate(self->growths.count, sizeof *heads);
+    DEVSYM__TRY(DEVSYM__NEED(heads));
     devsym__range all = {0, 0};
     DEVSYM__EACH(own, &self->growths) {
         DEVSYM__TRY(DEVSYM__PUSH(
-            segments, (devsym__segment){all.size_bytes, own->device, sizeof *heads, NULL}));
+            &segments, (devsym__segment){all.size_bytes, own->device, sizeof *heads, NULL}));
         all.size_bytes += sizeof *heads;
     }
-    DEVSYM__TRY(devsym__mirror_read(mirror, segments, devsym__one_range(&all), heads));
+    DEVSYM__TRY(devsym__mirror_read(mirror, &segments, devsym__one_range(&all), heads));
     DEVSYM__EACH(own, &self->growths) {
-        DEVSYM__TRY(devsym__blame_entry(read_head(own, heads++), &own->shape->tape, own->entry));
+        DEVSYM__TRY(devsym__blame_entry(read_head(own, &heads[own - self->growths.items]),
+                                        &own->shape->tape, own->entry));
     }
     DEVSYM__TRY(make_image(self));
     DEVSYM__EACH(own, &self->growths) {
-        segments->items[own - self->growths.items] =
+        segments.items[own - self->growths.items] =
             (devsym__segment){own->offset, own->device, own->size_bytes, NULL};
         for (int number = 0; number < 2; number++) {
             const devsym__range part = part_of(own, number);
-            DEVSYM__TRY(devsym__add_range(windows, own->offset + part.start, part.size_bytes));
+            DEVSYM__TRY(devsym__add_range(&windows, own->offset + part.start, part.size_bytes));
         }
     }
-    DEVSYM__TRY(devsym__join_ranges(windows, DEVSYM__MAX_ALIGNMENT));
-    return devsym__mirror_read(mirror, segments, *windows, self->image);
+    DEVSYM__TRY(devsym__join_ranges(&windows, DEVSYM__MAX_ALIGNMENT));
+    return devsym__mirror_read(mirror, &segments, windows, self->image);
 }
 
 /* ---- Downloads: checking and writing -------------------------------------------------------- */
@@ -412,7 +416,9 @@ HOT devsym_status prepare_owner(const pass *work, owner next, uint64_t *spare) {
     }
     /* Old owners are emptied from the deepest up, since a destructor would recurse through them. */
     const column above = work->owners;
-    DEVSYM__TRY(next.is_replaced ? add_below(work->self, &above, next.on_host, 0) : DEVSYM_OK);
+    if (next.is_replaced) {
+        DEVSYM__TRY(add_below(work->self, &above, next.on_host, 0));
+    }
     return add_below(work->self, &above,
                      contents_of(type, next.is_replaced ? (uint64_t)spare : next.host),
                      next.offset);
@@ -476,7 +482,7 @@ static devsym_status run_column(devsym__growths *self, column owners,
 static devsym_status prepare(devsym__growths *self) {
     self->claimed =
         devsym__allocate_zeroed(self->image_bytes / GRAIN_BYTES / 64 + 1, sizeof *self->claimed);
-    DEVSYM__TRY(self->claimed ? DEVSYM_OK : DEVSYM_ERROR_NO_MEMORY);
+    DEVSYM__TRY(DEVSYM__NEED(self->claimed));
     while (self->prepared_count < self->columns.count) {
         column *owners = &self->columns.items[self->prepared_count];
         const growth *own = owners->growth;
@@ -510,15 +516,8 @@ devsym_status devsym__fetch_growths(devsym__growths *self, devsym__mirror *mirro
     }
     self->workers = mirror->engine->workers;
     DEVSYM__TRY(start_columns(self));
-    devsym__segments segments = {0};
-    devsym__ranges windows = {0};
-    block_head *heads = devsym__allocate(self->growths.count, sizeof *heads);
-    const devsym_status status =
-        heads ? fetch_image(self, mirror, heads, &segments, &windows) : DEVSYM_ERROR_NO_MEMORY;
-    free(segments.items);
-    free(windows.items);
-    free(heads);
-    return status == DEVSYM_OK ? prepare(self) : status;
+    DEVSYM__TRY(fetch_image(self, mirror));
+    return prepare(self);
 }
 
 void devsym__commit_growths(devsym__growths *self) {

@@ -15,7 +15,7 @@ static devsym_status probe_run(const devsym__shape *shape, const devsym__block *
         }
         const devsym__patched_field field =
             shape->tape.roles & DEVSYM__ROLE_HOST_ONLY
-                ? devsym__field_holding(&shape->patches, &shape->tape, at + shift, &(size_t){0})
+                ? devsym__field_holding(&shape->patches, &shape->tape, at + shift, NULL)
                 : (devsym__patched_field){0};
         if (field.is_host_only) {
             at = field.end - shift;
@@ -62,45 +62,41 @@ static devsym_status list_probes(devsym__engine *engine, const devsym__shapes *s
 
 devsym_status devsym__are_writable(devsym__engine *engine, const devsym__piece *pieces,
                                    size_t count, bool *are_writable) {
-    devsym__probes probes = {0};
-    devsym__ranges unwritable = {0};
-    devsym_status status = DEVSYM_OK;
-    for (size_t i = 0; i < count && status == DEVSYM_OK; i++) {
-        status = devsym__add_probes(&probes, (devsym__range){pieces[i].host, pieces[i].size_bytes});
+    DEVSYM__SCOPED devsym__probes probes = {0};
+    DEVSYM__SCOPED devsym__ranges unwritable = {0};
+    for (size_t i = 0; i < count; i++) {
+        DEVSYM__TRY(
+            devsym__add_probes(&probes, (devsym__range){pieces[i].host, pieces[i].size_bytes}));
     }
-    if (status == DEVSYM_OK) {
-        status = devsym__find_unwritable(&probes, engine->workers, &unwritable);
-    }
+    DEVSYM__TRY(devsym__find_unwritable(&probes, engine->workers, &unwritable));
     *are_writable = unwritable.count == 0;
-    free(probes.items);
-    free(unwritable.items);
-    return status;
+    return DEVSYM_OK;
 }
 
 /* ---- Shapes --------------------------------------------------------------------------------- */
 
-/* `found` starts empty. The engine keeps the set, so that an equal one has the same number. */
-static devsym_status follow(devsym__engine *engine, const devsym__shapes *shapes,
-                            devsym__plan *cache, const devsym__ranges *withheld,
-                            devsym__ranges *found) {
+/* The engine keeps the set that was found, so that an equal one has the same number. */
+devsym_status devsym__follow_protection(devsym__engine *engine, const devsym__shapes *shapes,
+                                        devsym__plan *cache, const devsym__ranges *withheld) {
+    DEVSYM__SCOPED devsym__ranges found = {0};
     const devsym_status status =
         cache->probes.count > 0 ? DEVSYM_OK : list_probes(engine, shapes, &cache->probes);
     cache->probes.count = status == DEVSYM_OK ? cache->probes.count : 0;
     DEVSYM__TRY(status);
-    DEVSYM__TRY(devsym__find_unwritable(&cache->probes, engine->workers, found));
+    DEVSYM__TRY(devsym__find_unwritable(&cache->probes, engine->workers, &found));
     if (withheld && withheld->count > 0) {
-        DEVSYM__TRY(DEVSYM__APPEND(found, withheld->items, withheld->count));
-        DEVSYM__TRY(devsym__join_ranges(found, 0));
+        DEVSYM__TRY(DEVSYM__APPEND(&found, withheld->items, withheld->count));
+        DEVSYM__TRY(devsym__join_ranges(&found, 0));
     }
     devsym__ranges *known = &engine->unwritable;
-    if (found->count > 0 &&
-        (found->count != known->count ||
-         memcmp(found->items, known->items, found->count * sizeof *found->items) != 0)) {
+    if (found.count > 0 &&
+        (found.count != known->count ||
+         memcmp(found.items, known->items, found.count * sizeof *found.items) != 0)) {
         known->count = 0;
-        DEVSYM__TRY(DEVSYM__APPEND(known, found->items, found->count));
+        DEVSYM__TRY(DEVSYM__APPEND(known, found.items, found.count));
         engine->protection = ++engine->last_id;
     }
-    const uint64_t protection = found->count > 0 ? engine->protection : 0;
+    const uint64_t protection = found.count > 0 ? engine->protection : 0;
     DEVSYM__EACH(item, shapes) {
         devsym__shape *shape = *item;
         if (shape->protection != protection) {
@@ -108,16 +104,9 @@ static devsym_status follow(devsym__engine *engine, const devsym__shapes *shapes
             shape->protection = protection;
             shape->has_writes = cache->writes_once = false;
         }
-        DEVSYM__TRY(shape->has_writes ? DEVSYM_OK
-                                      : devsym__list_writes(shape, found, engine->workers));
+        if (!shape->has_writes) {
+            DEVSYM__TRY(devsym__list_writes(shape, &found, engine->workers));
+        }
     }
     return DEVSYM_OK;
-}
-
-devsym_status devsym__follow_protection(devsym__engine *engine, const devsym__shapes *shapes,
-                                        devsym__plan *cache, const devsym__ranges *withheld) {
-    devsym__ranges found = {0};
-    const devsym_status status = follow(engine, shapes, cache, withheld, &found);
-    free(found.items);
-    return status;
 }

@@ -97,9 +97,9 @@ static devsym_status add_block(range_transfer *self, const devsym__block *block)
         piece->offset += offset - run.device;
         DEVSYM__TRY(
             DEVSYM__PUSH(&self->segments, devsym__segment_of(payload, piece->offset, device)));
-        DEVSYM__TRY(piece->size_bytes >= DEVSYM__MIN_DIRECT_BYTES
-                        ? DEVSYM__PUSH(&self->list.large_pieces, *piece)
-                        : DEVSYM_OK);
+        if (piece->size_bytes >= DEVSYM__MIN_DIRECT_BYTES) {
+            DEVSYM__TRY(DEVSYM__PUSH(&self->list.large_pieces, *piece));
+        }
     }
     return DEVSYM_OK;
 }
@@ -140,9 +140,9 @@ static devsym_status upload_range(range_transfer *self) {
     if (symbol->mapping->roles & DEVSYM__ROLE_UNSHARED) {
         DEVSYM__EACH_MEETING(hit, &table->hosts, self->host.start, self->host.size_bytes) {
             block = &table->blocks.items[hit->value];
-            DEVSYM__TRY(devsym__is_reached(symbol, &self->shape->blocks, block)
-                            ? add_block(self, block)
-                            : DEVSYM_OK);
+            if (devsym__is_reached(symbol, &self->shape->blocks, block)) {
+                DEVSYM__TRY(add_block(self, block));
+            }
         }
     } else {
         DEVSYM__TRY(add_block(self, block));
@@ -174,9 +174,9 @@ static devsym_status is_written(range_transfer *self, const devsym__block *block
     uint64_t at = block->device + (self->host.start - block->host);
     const uint64_t end = at + self->host.size_bytes;
     DEVSYM__TRY(devsym__list_writable(shape, self->engine->workers));
-    DEVSYM__TRY(shape->tape.roles & DEVSYM__ROLE_STRIDED
-                    ? devsym__index_leads(shape, self->engine->workers)
-                    : DEVSYM_OK);
+    if (shape->tape.roles & DEVSYM__ROLE_STRIDED) {
+        DEVSYM__TRY(devsym__index_leads(shape, self->engine->workers));
+    }
     for (uint64_t last = 0; at < end && at != last;) {
         last = at;
         const size_t run = DEVSYM__RANK(&shape->writable, at),
@@ -187,8 +187,7 @@ static devsym_status is_written(range_transfer *self, const devsym__block *block
         at = member > 0 ? devsym__max(at, devsym__end_of(shape->input_members.items[member - 1]))
                         : at;
         DEVSYM__EACH_MEETING(hit, &shape->leads, devsym__host_in(block, last), 1) {
-            const uint32_t wanted = DEVSYM__ROLE_STRIDED | DEVSYM__ROLE_WRITTEN;
-            if ((devsym__roles_of(&shape->tape, hit->value) & wanted) == wanted) {
+            if (devsym__is_written_grid(&shape->tape, hit->value)) {
                 at = devsym__max(at, block->device + (hit->end - block->host));
             }
         }
@@ -242,9 +241,8 @@ static devsym_status read_grid_shape(const range_transfer *self, size_t entry,
         return DEVSYM_OK;
     }
     const uint64_t device = tape->places.items[entry].field + sizeof(void *);
-    DEVSYM__TRY(devsym__move_bytes(self->engine, DEVSYM__DOWN,
-                                   devsym__payload_at(self->shape->table, device),
-                                   (devsym__range){device, sizeof *shape}, shape, NULL));
+    DEVSYM__TRY(devsym__peek(self->engine, self->shape->table,
+                             (devsym__range){device, sizeof *shape}, shape));
     return shape->rank >= 0 && shape->rank <= DEVSYM_MAX_RANK
                ? DEVSYM_OK
                : DEVSYM__FAIL_AT(tape, entry, DEVSYM_ERROR_DEVICE_DATA,
@@ -278,7 +276,8 @@ static devsym_status skip_gaps(range_transfer *self, const devsym__block *block)
 }
 
 /* Checks that the host can be written and, where the range may bring a count, saves its bytes. */
-static devsym_status prepare_host(range_transfer *self) {
+static devsym_status prepare_host(void *argument) {
+    range_transfer *self = argument;
     bool can_write = false;
     DEVSYM__TRY(
         devsym__are_writable(self->engine, self->pieces.items, self->pieces.count, &can_write));
@@ -303,27 +302,19 @@ static devsym_status prepare_host(range_transfer *self) {
 /* A short range goes through staging in one piece, and the host is prepared while it does. */
 static devsym_status fetch(range_transfer *self) {
     devsym__transport *transport = &self->engine->transport;
+    const devsym__route route = {.segments = &self->segments};
     const uint64_t end = self->list.size_bytes;
     const bool is_short = self->host.size_bytes < DEVSYM__MIN_DIRECT_BYTES;
     if (is_short) {
         devsym__expect_transfer(transport, DEVSYM__DOWN, self->segments.count, end, end);
     }
     if (is_short && end <= transport->staging.size_bytes) {
-        const devsym__batch batch = devsym__staged_batch(
-            transport, &self->segments, 0, end, (uint64_t)transport->staging.bytes, DEVSYM__DOWN);
-        devsym_status status = devsym__issue(transport, &batch, NULL);
-        status = status == DEVSYM_OK ? prepare_host(self) : status;
-        if (status != DEVSYM_OK) {
-            devsym__abandon_stream(transport, NULL);
-            return status;
-        }
-        DEVSYM__TRY(devsym__transport_wait(transport, NULL));
+        DEVSYM__TRY(devsym__fetch_to_staging(transport, route, end, prepare_host, self));
         devsym__copy_chunk(transport, DEVSYM__DOWN, &self->list, transport->staging.bytes, 0, end);
         return DEVSYM_OK;
     }
     DEVSYM__TRY(prepare_host(self));
-    const devsym_status status = devsym__transfer_list(
-        transport, DEVSYM__DOWN, (devsym__route){.segments = &self->segments}, &self->list);
+    const devsym_status status = devsym__transfer_list(transport, DEVSYM__DOWN, route, &self->list);
     if (status != DEVSYM_OK && status != DEVSYM_ERROR_NO_MEMORY && !self->before) {
         devsym__mark_stale(self->symbols);
     }
@@ -333,7 +324,9 @@ static devsym_status fetch(range_transfer *self) {
 static devsym_status check_arrived(range_transfer *self) {
     bool is_same = !self->before ||
                    memcmp(self->before, (const void *)self->host.start, self->host.size_bytes) == 0;
-    DEVSYM__TRY(is_same ? DEVSYM_OK : is_as_cached(self, &is_same));
+    if (!is_same) {
+        DEVSYM__TRY(is_as_cached(self, &is_same));
+    }
     const devsym_status status =
         is_same ? DEVSYM_OK
                 : devsym__retrace(self->engine, devsym__party_of(self->symbols.items),
@@ -356,12 +349,15 @@ static devsym_status download_range(range_transfer *self) {
     if (!can_write || (self->symbols.items[0]->is_input && (block->flags & DEVSYM__BLOCK_ROOT))) {
         return refuse_unwritten(self);
     }
-    DEVSYM__TRY(self->host.size_bytes > 0 ? add_block(self, block) : DEVSYM_OK);
+    if (self->host.size_bytes > 0) {
+        DEVSYM__TRY(add_block(self, block));
+    }
     if (self->pieces.count == 0) {
         return DEVSYM_OK;
     }
-    DEVSYM__TRY(self->shape->tape.roles & DEVSYM__ROLE_STRIDED ? skip_gaps(self, block)
-                                                               : DEVSYM_OK);
+    if (self->shape->tape.roles & DEVSYM__ROLE_STRIDED) {
+        DEVSYM__TRY(skip_gaps(self, block));
+    }
     DEVSYM__TRY(find_loose(self));
     devsym_status status = fetch(self);
     status = status == DEVSYM_OK ? check_arrived(self) : status;
@@ -381,17 +377,10 @@ devsym_status devsym__move_range(devsym__engine *engine, devsym__way way, devsym
                            .host = host,
                            .list = {.copy = devsym__copy_pieces, .argument = &self.pieces}};
     DEVSYM__TRY(devsym__finish_earlier_work(engine, self.symbols));
-    const devsym_status status =
-        !devsym__fits(host.start, host.size_bytes, DEVSYM__MAX_ARRAY_BYTES * 512)
-            ? find_block(&self, &(const devsym__block *){NULL})
-        : way == DEVSYM__UP ? upload_range(&self)
-                            : download_range(&self);
-    devsym__discard(self.before);
-    free(self.loose.items);
-    free(self.readers.items);
-    free(self.pieces.items);
-    free(self.grids.items);
-    free(self.segments.items);
-    free(self.list.large_pieces.items);
-    return status;
+    DEVSYM__SCOPE(&self.before, &self.loose, &self.readers, &self.pieces, &self.grids,
+                  &self.segments, &self.list.large_pieces);
+    if (!devsym__fits(host.start, host.size_bytes, DEVSYM__MAX_ARRAY_BYTES * 512)) {
+        return find_block(&self, &(const devsym__block *){NULL});
+    }
+    return way == DEVSYM__UP ? upload_range(&self) : download_range(&self);
 }

@@ -12,14 +12,14 @@
 #include "base/index.h"
 
 typedef struct {
-    uint32_t visit;
+    uint32_t key; /* the number of a visit */
     bool is_open; /* the search goes on from it, to all that leads to its objects */
-    UT_hash_handle hh;
+
 } reader;
 
 typedef struct {
     const devsym__shape *shape;
-    reader *found; /* in the order found */
+    devsym__hash found; /* the readers, in the order found */
 } search;
 
 devsym_status devsym__index_leads(devsym__shape *shape, devsym__workers *workers) {
@@ -69,24 +69,15 @@ static devsym_status index_visits(devsym__shape *shape, devsym__workers *workers
 /* A visit that was found before moves to the end of the list if the search must now go on from it.
  */
 static devsym_status add(search *self, size_t number, bool is_open) {
-    const uint32_t visit = (uint32_t)number;
-    reader *added = NULL;
-    HASH_FIND(hh, self->found, &visit, sizeof visit, added); // NOLINT(clang-analyzer-*)
-    if (added && (added->is_open || !is_open)) {
+    const reader added = {(uint32_t)number, is_open};
+    reader *known = DEVSYM__HASH_FIND(self->found, added.key);
+    if (known && (known->is_open || !is_open)) {
         return DEVSYM_OK;
     }
-    if (added) {
-        HASH_DEL(self->found, added); // NOLINT(clang-analyzer-*): it gets another turn
-    } else if (!(added = devsym__allocate(1, sizeof *added))) {
-        return DEVSYM_ERROR_NO_MEMORY;
+    if (known) {
+        devsym__hash_remove(&self->found, known);
     }
-    *added = (reader){.visit = visit, .is_open = is_open};
-    HASH_ADD(hh, self->found, visit, sizeof visit, added); // NOLINT(clang-analyzer-*)
-    if (!added->hh.tbl) {
-        free(added);
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
-    return DEVSYM_OK;
+    return DEVSYM__NEED(DEVSYM__HASH_ADD(&self->found, added));
 }
 
 /* Adds the visits that were given the context in the entry `details`. They all come after that
@@ -99,8 +90,9 @@ static devsym_status add_context_users(search *self, size_t details, bool is_ope
         if (visit->parent > details && devsym__root_above(tape, visit->parent) != root) {
             break;
         }
-        DEVSYM__TRY(visit->context == details && reads_far(visit) ? add(self, i, is_open)
-                                                                  : DEVSYM_OK);
+        if (visit->context == details && reads_far(visit)) {
+            DEVSYM__TRY(add(self, i, is_open));
+        }
     }
     return DEVSYM_OK;
 }
@@ -142,19 +134,22 @@ static devsym_status find(search *self, devsym__range host) {
     if (!tape->follows_pointers || (!self->found && holds_no_count(shape, host))) {
         return DEVSYM_OK;
     }
-    DEVSYM__TRY(has_many ? add_leads(self, host, true) : DEVSYM_OK);
+    if (has_many) {
+        DEVSYM__TRY(add_leads(self, host, true));
+    }
     for (size_t i = 0; !has_many && i < shape->far_readers.count; i++) {
         DEVSYM__TRY(add(self, shape->far_readers.items[i], false));
     }
     /* The list grows during this loop. A description that follows pointers may run only once those
      * are known to be unchanged, so the visit that leads to it becomes a reader too. */
-    for (const reader *next = self->found; next; next = next->hh.next) {
-        const devsym__visit *visit = &tape->visits.items[next->visit];
+    for (const reader *next = NULL; (next = devsym__hash_next(self->found, next));) {
+        const devsym__visit *visit = &tape->visits.items[next->key];
         const bool is_alone = tape->entries.items[visit->parent].size_bytes ==
                               devsym__type_of_visit(tape, visit)->size_bytes;
         const bool is_root = devsym__roles_of(tape, visit->parent) & DEVSYM__ROLE_ROOT;
-        DEVSYM__TRY(next->is_open ? add_leads(self, devsym__objects_of(tape, visit), is_alone)
-                                  : DEVSYM_OK);
+        if (next->is_open) {
+            DEVSYM__TRY(add_leads(self, devsym__objects_of(tape, visit), is_alone));
+        }
         if (!is_root && (has_many ? devsym__reads_anywhere(tape) : reads_far(visit))) {
             DEVSYM__TRY(add(self, devsym__visit_of(tape, visit->parent), false));
         }
@@ -171,14 +166,15 @@ devsym_status devsym__find_readers(devsym__shape *shape, devsym__range host,
                                    devsym__visit_numbers *readers, devsym__workers *workers) {
     search self = {shape, NULL};
     DEVSYM__TRY(index_visits(shape, workers));
-    DEVSYM__TRY(shape->tape.follows_pointers ? devsym__index_leads(shape, workers) : DEVSYM_OK);
-    devsym_status status = find(&self, host);
-    reader *next = self.found;
-    HASH_CLEAR(hh, self.found);
-    for (reader *done; (done = next); free(done)) {
-        next = done->hh.next;
-        status = status == DEVSYM_OK ? DEVSYM__PUSH(readers, done->visit) : status;
+    if (shape->tape.follows_pointers) {
+        DEVSYM__TRY(devsym__index_leads(shape, workers));
     }
+    devsym_status status = find(&self, host);
+    for (const reader *next = NULL;
+         status == DEVSYM_OK && (next = devsym__hash_next(self.found, next));) {
+        status = DEVSYM__PUSH(readers, next->key);
+    }
+    devsym__hash_clear(&self.found);
     if (readers->count > 1) {
         qsort(readers->items, readers->count, sizeof *readers->items, compare_numbers);
     }

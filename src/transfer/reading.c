@@ -7,15 +7,17 @@ devsym_status devsym__read_device(devsym__reading *self) {
          party++) {
         self->roles |= party->mapping->roles;
         self->is_shared |= !devsym__is_whole(*party) || party->mapping->has_lost_members;
-        for (size_t i = 0; !has_roots && i < party->symbols.count; i++) {
-            DEVSYM__TRY(DEVSYM__PUSH(&self->roots, devsym__root_of(party->symbols.items[i])));
+        if (!has_roots) {
+            DEVSYM__TRY(devsym__add_roots(&self->roots, party->symbols));
         }
     }
     const bool has_scratch = self->roles & DEVSYM__ROLE_SCRATCH;
     DEVSYM__TRY(devsym__take_survey(self->mirror.engine, self->parties, self->party_count,
                                     has_scratch ? DEVSYM__TO_CHANGE : DEVSYM__TO_READ,
                                     &self->survey));
-    DEVSYM__TRY(has_scratch ? devsym__find_exchanges(self) : DEVSYM_OK);
+    if (has_scratch) {
+        DEVSYM__TRY(devsym__find_exchanges(self));
+    }
     DEVSYM__TRY(devsym__trace_mirror(self, devsym__follow_device, DEVSYM_ERROR_DEVICE_DATA));
     return devsym__judge(self);
 }

@@ -18,11 +18,11 @@ typedef struct {
     devsym__mirror mirror; /* first; if it is open, it must be whole and pristine */
     const devsym__party *parties;
     size_t party_count;
-    const devsym__shapes *hosts;        /* a download's, one for each party; else NULL */
-    bool needs_scratch;                 /* a scratch pointer that leads nowhere is an error */
-    bool repeats_shared;                /* see devsym__tracing */
-    DEVSYM__VECTOR(devsym__root) roots; /* may be left empty, for the parties' in their order */
-    devsym__plan *plan;                 /* for a mirror that the caller keeps; may be NULL */
+    const devsym__shapes *hosts; /* a download's, one for each party; else NULL */
+    bool needs_scratch;          /* a scratch pointer that leads nowhere is an error */
+    bool repeats_shared;         /* see devsym__tracing */
+    devsym__roots roots;         /* may be left empty, for the parties' in their order */
+    devsym__plan *plan;          /* for a mirror that the caller keeps; may be NULL */
 
     devsym__survey survey;
     uint32_t roles; /* of its mappings */

@@ -3,27 +3,18 @@
 #include "transfer/send.h"
 #include "transfer/transfer.h"
 
-static devsym_status move_loose(devsym__mapping *mapping, devsym__range old, uint64_t host) {
-    devsym__index moved = {0};
-    const devsym_status status = devsym__relocate_loose(mapping, old, host, false, &moved);
-    if (status == DEVSYM_OK) {
-        devsym__exchange_bytes(&moved, &mapping->loose, sizeof moved);
-    }
-    free(moved.items);
-    return status;
-}
-
 devsym_status devsym__rebind(devsym__engine *engine, devsym__symbol *symbol, uint64_t host,
                              bool is_other_type) {
     devsym__mapping *mapping = symbol->mapping;
     if (mapping && (host != symbol->host || is_other_type)) {
         DEVSYM__TRY(devsym__need_records(engine, mapping));
-        DEVSYM__TRY(
-            move_loose(mapping, (devsym__range){symbol->host, symbol->type->size_bytes}, host));
+        DEVSYM__SCOPED devsym__index loose = {0};
+        const devsym__range old = {symbol->host, symbol->type->size_bytes};
+        DEVSYM__TRY(devsym__relocate_loose(mapping, old, host, false, &loose));
+        DEVSYM__EXCHANGE(&mapping->loose, &loose);
         devsym__touch(mapping);
         devsym__clear_indexes(&mapping->table);
-        devsym__block_at(&mapping->table.blocks, symbol->root->content.start, &(size_t){0})->host =
-            host;
+        devsym__block_at(&mapping->table.blocks, symbol->root->content.start, NULL)->host = host;
         mapping->has_separate_copies = true;
     }
     symbol->host = host;
@@ -87,16 +78,11 @@ static devsym_status list_roots(devsym__symbols symbols, devsym__segments *segme
 
 devsym_status devsym__zero_roots(devsym__engine *engine, devsym__symbols symbols,
                                  devsym__pending *pending) {
-    devsym__segments segments = {0};
+    DEVSYM__SCOPED devsym__segments segments = {0};
     devsym__copy_list list = {.copy = write_zeros};
-    devsym_status status = list_roots(symbols, &segments, &list.size_bytes);
-    if (status == DEVSYM_OK && (pending || segments.count > 0)) {
-        status = devsym__send(
-            engine, &(devsym__sending){.symbols = symbols, .segments = &segments, .list = &list},
-            pending);
-    }
-    free(segments.items);
-    return status;
+    DEVSYM__TRY(list_roots(symbols, &segments, &list.size_bytes));
+    const devsym__sending sending = {.symbols = symbols, .segments = &segments, .list = &list};
+    return pending || segments.count > 0 ? devsym__send(engine, &sending, pending) : DEVSYM_OK;
 }
 
 devsym_status devsym__zero_root(devsym__engine *engine, const devsym__symbol *symbol) {

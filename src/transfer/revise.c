@@ -55,21 +55,14 @@ static void move_visits(void *argument, devsym__chunk chunk) {
     }
 }
 
-static devsym_status add_hosts(const devsym__blocks *runs, devsym__ranges *ranges) {
-    DEVSYM__EACH(run, runs) {
+static devsym_status add_written(const devsym__shape *shape, bool takes_room,
+                                 devsym__ranges *ranges, devsym__workers *workers) {
+    DEVSYM__SCOPED devsym__blocks runs = {0};
+    DEVSYM__TRY(devsym__list_runs(shape, DEVSYM__ROLE_WRITTEN, takes_room, &runs, workers));
+    DEVSYM__EACH(run, &runs) {
         DEVSYM__TRY(devsym__add_range(ranges, run->host, run->size_bytes));
     }
     return DEVSYM_OK;
-}
-
-static devsym_status add_written(const devsym__shape *shape, bool takes_room,
-                                 devsym__ranges *ranges, devsym__workers *workers) {
-    devsym__blocks runs = {0};
-    devsym_status status =
-        devsym__list_runs(shape, DEVSYM__ROLE_WRITTEN, takes_room, &runs, workers);
-    status = status == DEVSYM_OK ? add_hosts(&runs, ranges) : status;
-    devsym__discard(runs.items);
-    return status;
 }
 
 static bool has_moved(const devsym__record *live, const devsym__step *step, devsym__place place) {
@@ -108,20 +101,19 @@ static devsym_status refuse_swap(const devsym__revision *self, const devsym__ran
                : DEVSYM_OK;
 }
 
-/* Both sets start empty. */
-static devsym_status withhold(devsym__revision *self, devsym__ranges *owned,
-                              devsym__ranges *wanted) {
+static devsym_status withhold(devsym__revision *self) {
+    DEVSYM__SCOPED devsym__ranges owned = {0}, wanted = {0};
     devsym__reading *reading = self->reading;
     devsym__workers *workers = reading->mirror.engine->workers;
     DEVSYM__EACH(host, reading->hosts) {
-        DEVSYM__TRY(add_written(*host, true, owned, workers));
+        DEVSYM__TRY(add_written(*host, true, &owned, workers));
     }
     DEVSYM__TRY(add_written(&reading->shape, reading->shape.tape.roles & DEVSYM__ROLE_STRIDED,
-                            wanted, workers));
-    DEVSYM__TRY(devsym__join_ranges(owned, 0));
-    DEVSYM__TRY(devsym__join_ranges(wanted, 0));
-    DEVSYM__TRY(devsym__difference(wanted, owned, &self->withheld));
-    return self->withheld.count > 0 ? refuse_swap(self, owned) : DEVSYM_OK;
+                            &wanted, workers));
+    DEVSYM__TRY(devsym__join_ranges(&owned, 0));
+    DEVSYM__TRY(devsym__join_ranges(&wanted, 0));
+    DEVSYM__TRY(devsym__difference(&wanted, &owned, &self->withheld));
+    return self->withheld.count > 0 ? refuse_swap(self, &owned) : DEVSYM_OK;
 }
 
 devsym_status devsym__start_revision(devsym__revision *self) {
@@ -134,12 +126,7 @@ devsym_status devsym__start_revision(devsym__revision *self) {
     devsym__for_heavy_chunks(workers, tape->visits.count, tape->entries.count, move_visits,
                              reading);
     DEVSYM__TRY(devsym__patch_records(&reading->shape.patches, &reading->records, workers));
-    devsym__ranges owned = {0}, wanted = {0};
-    const devsym_status status =
-        reading->roles & DEVSYM__ROLE_INPUT ? withhold(self, &owned, &wanted) : DEVSYM_OK;
-    devsym__discard(owned.items);
-    devsym__discard(wanted.items);
-    return status;
+    return reading->roles & DEVSYM__ROLE_INPUT ? withhold(self) : DEVSYM_OK;
 }
 
 /* ---- The host's pointers -------------------------------------------------------------------- */
@@ -156,13 +143,12 @@ static bool is_written(const devsym__reading *reading, uint64_t field) {
 }
 
 static uint64_t host_pointer_of(const devsym__reading *reading, const devsym__record *record) {
-    return record->start
-               ? devsym__host_in(block_at(reading, record->start, &(size_t){0}), record->value)
-               : 0;
+    return record->start ? devsym__host_in(block_at(reading, record->start, NULL), record->value)
+                         : 0;
 }
 
 static devsym__record *new_record_at(const devsym__reading *reading, uint64_t field) {
-    return devsym__record_at(&reading->records, field, DEVSYM__ROLE_POINTER, &(size_t){0});
+    return devsym__record_at(&reading->records, field, DEVSYM__ROLE_POINTER, NULL);
 }
 
 static devsym_status move_pointer(mover *self, size_t entry, const devsym__record *live) {
@@ -174,7 +160,9 @@ static devsym_status move_pointer(mover *self, size_t entry, const devsym__recor
     if (is_written(reading, field)) {
         if (step.statement->roles & DEVSYM__ROLE_OWNS) {
             DEVSYM__TRY(devsym__index_add(&self->taken, pointer, 0));
-            DEVSYM__TRY(live && live->start ? devsym__index_add(&self->freed, old, 0) : DEVSYM_OK);
+            if (live && live->start) {
+                DEVSYM__TRY(devsym__index_add(&self->freed, old, 0));
+            }
         }
         return devsym__index_add(&self->revision->stores, step.field, pointer);
     }
@@ -221,8 +209,8 @@ static devsym_status judge_new_field(mover *self, size_t entry) {
     const devsym__tape *tape = &reading->shape.tape;
     const devsym__step step = devsym__step_at(tape, entry);
     const uint64_t field = tape->places.items[entry].field;
-    const devsym__record *known = devsym__record_at(&reading->survey.table->records, field,
-                                                    step.statement->roles, &(size_t){0});
+    const devsym__record *known =
+        devsym__record_at(&reading->survey.table->records, field, step.statement->roles, NULL);
     if (devsym__is_of_kind(known, new_record_at(reading, field)->roles) ||
         !is_written(reading, field)) {
         return DEVSYM_OK;
@@ -232,7 +220,7 @@ static devsym_status judge_new_field(mover *self, size_t entry) {
             &self->revision->zeros, step.field,
             devsym__hole_bytes(step.statement->roles, step.statement->element_bytes));
     }
-    if (block_at(reading, field, &(size_t){0})->flags & DEVSYM__BLOCK_KEPT) {
+    if (block_at(reading, field, NULL)->flags & DEVSYM__BLOCK_KEPT) {
         return DEVSYM_OK;
     }
     if (step.statement->roles & DEVSYM__ROLE_POINTER) {
@@ -247,8 +235,10 @@ static devsym_status judge_new_field(mover *self, size_t entry) {
                                  "kernel must not change which fields are host-only");
 }
 
-static devsym_status list_stores(mover *self) {
-    const devsym__reading *reading = self->revision->reading;
+devsym_status devsym__list_stores(devsym__revision *revision) {
+    mover self = {.revision = revision};
+    DEVSYM__SCOPE(&self.taken, &self.freed, &self.emptied);
+    const devsym__reading *reading = self.revision->reading;
     const devsym__tape *tape = &reading->shape.tape;
     for (size_t i = 0, hint = 0; i < tape->entries.count; i++) {
         if (reading->is_as_recorded[i]) {
@@ -266,32 +256,24 @@ static devsym_status list_stores(mover *self) {
         live = devsym__is_of_kind(live, roles) ? live : NULL;
         if ((roles & DEVSYM__ROLE_POINTER) &&
             (step.room_bytes > 0 || !(roles & DEVSYM__ROLE_COUNTED))) {
-            DEVSYM__TRY(has_moved(live, &step, place) ? move_pointer(self, i, live) : DEVSYM_OK);
+            if (has_moved(live, &step, place)) {
+                DEVSYM__TRY(move_pointer(&self, i, live));
+            }
         } else if (!live) {
-            DEVSYM__TRY(judge_new_field(self, i));
+            DEVSYM__TRY(judge_new_field(&self, i));
         } else if (live->start) {
-            DEVSYM__TRY(DEVSYM__PUSH(&self->emptied, i));
+            DEVSYM__TRY(DEVSYM__PUSH(&self.emptied, i));
         }
     }
     DEVSYM__EACH(field, &reading->moved) {
-        const uint64_t host =
-            devsym__host_in(block_at(reading, field->key, &(size_t){0}), field->key);
+        const uint64_t host = devsym__host_in(block_at(reading, field->key, NULL), field->key);
         const devsym__record *record = new_record_at(reading, field->key);
         if (is_written(reading, field->key) && !(record->roles & DEVSYM__ROLE_SCRATCH)) {
             DEVSYM__TRY(
-                devsym__index_add(&self->revision->stores, host, host_pointer_of(reading, record)));
+                devsym__index_add(&self.revision->stores, host, host_pointer_of(reading, record)));
         }
     }
-    return self->emptied.count > 0 ? settle_emptied(self) : DEVSYM_OK;
-}
-
-devsym_status devsym__list_stores(devsym__revision *revision) {
-    mover self = {.revision = revision};
-    const devsym_status status = list_stores(&self);
-    devsym__discard(self.taken.items);
-    devsym__discard(self.freed.items);
-    devsym__discard(self.emptied.items);
-    return status;
+    return self.emptied.count > 0 ? settle_emptied(&self) : DEVSYM_OK;
 }
 
 /* ---- The records ---------------------------------------------------------------------------- */
@@ -318,45 +300,46 @@ static devsym__record *slot_for(const devsym__revision *self, const devsym__reco
 static bool leads_out(const devsym__revision *self, const devsym__record *record, size_t *hint) {
     const devsym__block *target =
         devsym__has_target(record) ? block_at(self->reading, record->start, hint) : NULL;
-    const devsym__block *own = target ? devsym__block_at(&table_at(self, record->address)->blocks,
-                                                         target->device, &(size_t){0})
-                                      : NULL;
+    const devsym__block *own =
+        target ? devsym__block_at(&table_at(self, record->address)->blocks, target->device, NULL)
+               : NULL;
     return target && (!own || own->device != target->device);
 }
 
-/* `blanks` starts empty, and gets the addresses that need one. */
-static devsym_status reserve(devsym__revision *self, devsym__index *blanks) {
+devsym_status devsym__reserve_records(devsym__revision *self) {
+    DEVSYM__SCOPED devsym__index blanks = {
+        0}; /* keys only: the addresses that need a blank record */
     const devsym__reading *reading = self->reading;
     bool is_linked = false;
     size_t hints[2] = {0, 0};
     DEVSYM__EACH(record, &reading->records) {
-        DEVSYM__TRY(slot_for(self, record, &hints[0])
-                        ? DEVSYM_OK
-                        : devsym__index_add(blanks, record->address, 0));
+        if (!slot_for(self, record, &hints[0])) {
+            DEVSYM__TRY(devsym__index_add(&blanks, record->address, 0));
+        }
         is_linked = is_linked || (!reading->survey.only && leads_out(self, record, &hints[1]));
     }
-    if (!reading->survey.only && (is_linked || blanks->count > 0)) {
+    if (!reading->survey.only && (is_linked || blanks.count > 0)) {
         DEVSYM__TRY(devsym__merge(reading->mirror.engine, reading->parties, reading->party_count));
         self->merged = reading->parties->mapping;
         /* Merging drops the blanks that there were. */
-        blanks->count = 0;
+        blanks.count = 0;
         DEVSYM__EACH(record, &reading->records) {
-            DEVSYM__TRY(slot_for(self, record, &hints[0])
-                            ? DEVSYM_OK
-                            : devsym__index_add(blanks, record->address, 0));
+            if (!slot_for(self, record, &hints[0])) {
+                DEVSYM__TRY(devsym__index_add(&blanks, record->address, 0));
+            }
         }
     }
-    if (blanks->count == 0) {
+    if (blanks.count == 0) {
         return DEVSYM_OK;
     }
     devsym__records *records = &reading->parties->mapping->table.records;
-    DEVSYM__TRY(DEVSYM__RESERVE(records, blanks->count));
+    DEVSYM__TRY(DEVSYM__RESERVE(records, blanks.count));
     devsym__touch(reading->parties->mapping);
     size_t old = records->count;
-    records->count += blanks->count;
-    for (size_t left = blanks->count; left > 0;) {
+    records->count += blanks.count;
+    for (size_t left = blanks.count; left > 0;) {
         const size_t to = old + left - 1;
-        const uint64_t address = blanks->items[left - 1].key;
+        const uint64_t address = blanks.items[left - 1].key;
         records->items[to] = old > 0 && records->items[old - 1].address > address
                                  ? records->items[--old]
                                  : (left--, (devsym__record){.address = address});
@@ -364,18 +347,11 @@ static devsym_status reserve(devsym__revision *self, devsym__index *blanks) {
     return DEVSYM_OK;
 }
 
-devsym_status devsym__reserve_records(devsym__revision *revision) {
-    devsym__index blanks = {0};
-    const devsym_status status = reserve(revision, &blanks);
-    devsym__discard(blanks.items);
-    return status;
-}
-
 static void commit_exchanges(const devsym__revision *self) {
     DEVSYM__EACH(exchange, &self->reading->exchanges) {
         devsym__table *table = table_at(self, exchange->key);
-        devsym__block *block = devsym__block_at(&table->blocks, exchange->key, &(size_t){0});
-        *block = *block_at(self->reading, exchange->key, &(size_t){0});
+        devsym__block *block = devsym__block_at(&table->blocks, exchange->key, NULL);
+        *block = *block_at(self->reading, exchange->key, NULL);
         devsym__clear_indexes(table);
         DEVSYM__EACH_RECORD_IN(record, &table->records, block) {
             record->roles = 0;
@@ -423,8 +399,8 @@ static devsym_status keep_tape(devsym__reading *reading, devsym__mapping *mappin
         return DEVSYM_ERROR_CANCELLED;
     }
     *shape = devsym__shape_of_table(&mapping->table, ++reading->mirror.engine->last_id);
-    devsym__exchange_bytes(&shape->tape, &reading->shape.tape, sizeof shape->tape);
-    devsym__exchange_bytes(&shape->patches, &reading->shape.patches, sizeof shape->patches);
+    DEVSYM__EXCHANGE(&shape->tape, &reading->shape.tape);
+    DEVSYM__EXCHANGE(&shape->patches, &reading->shape.patches);
     DEVSYM__EACH(root, &shape->tape.roots) {
         root->address = root->symbol->host;
     }

@@ -22,9 +22,7 @@ static devsym__scratch_arguments arguments_at(uint64_t address, size_t count) {
 static devsym_status allocate_work(devsym__scratch_job *job, devsym__scratch_arguments *on_host) {
     const size_t count = job->table->slots.count;
     job->values = devsym__allocate_zeroed(1, work_bytes(count));
-    if (!job->values) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(job->values));
     *on_host = arguments_at((uint64_t)job->values, count);
     memcpy(on_host->slots, job->table->slots.items, count * sizeof *on_host->slots);
     return DEVSYM_OK;
@@ -64,11 +62,13 @@ static devsym_status make_swaps(devsym__scratch_job *job, const devsym__scratch_
         job->on_device = arguments_at(spare.start, on_host->count);
     }
     job->has_swapped = true;
-    DEVSYM__TRY(transport->uses_kernel ? launch_swaps(job, stream) : DEVSYM_OK);
+    if (transport->uses_kernel) {
+        DEVSYM__TRY(launch_swaps(job, stream));
+    }
     for (size_t i = 0; !transport->uses_kernel && i < *on_host->swap_count; i++) {
         DEVSYM__TRY(swap_by_copies(transport->device, on_host->swaps[i], spare, stream));
     }
-    return devsym__transport_wait(transport, stream);
+    return DEVSYM_OK;
 }
 
 static devsym_status move_values(devsym__scratch_job *job, devsym__way way,
@@ -87,10 +87,8 @@ devsym_status devsym__read_scratch(devsym__scratch_job *job, devsym_stream strea
         devsym__slabs *slabs = &job->engine->pool.slabs;
         devsym__range spare = {0, devsym__max(work_bytes(on_host.count), DEVSYM__MIB)};
         DEVSYM__TRY(devsym__slabs_take(slabs, spare.size_bytes, sizeof(uint64_t), &spare.start));
-        status = make_swaps(job, &on_host, spare, stream);
-        if (status != DEVSYM_OK) {
-            devsym__abandon_stream(&job->engine->transport, stream);
-        }
+        status = devsym__wait_after(&job->engine->transport, stream,
+                                    make_swaps(job, &on_host, spare, stream));
         devsym__slabs_give(slabs, spare.start, spare.size_bytes);
     }
     if (!differs) {

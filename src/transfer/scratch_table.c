@@ -55,24 +55,9 @@ static devsym_status consider(lister *self, const devsym__record *record, bool w
 static devsym_status consider_all(lister *self, bool wants_array) {
     for (int has_room = 1; has_room >= 0; has_room--) {
         DEVSYM__EACH(record, &self->old->records) {
-            DEVSYM__TRY((record->room_bytes > 0) == has_room ? consider(self, record, wants_array)
-                                                             : DEVSYM_OK);
-        }
-    }
-    return DEVSYM_OK;
-}
-
-static devsym_status list_slots(lister *self, devsym__scratch_table *table) {
-    DEVSYM__TRY(consider_all(self, false));
-    DEVSYM__TRY(DEVSYM__SORT(&self->sizes));
-    DEVSYM__TRY(DEVSYM__SORT(&self->holders));
-    DEVSYM__TRY(self->listed.count > 0 ? consider_all(self, true) : DEVSYM_OK);
-    DEVSYM__TRY(DEVSYM__SORT(&self->listed));
-    DEVSYM__EACH(listed, &self->listed) {
-        if (listed == self->listed.items || listed[-1].slot.block != listed->slot.block) {
-            listed->field.offset = table->slots.count * sizeof(uint64_t);
-            DEVSYM__TRY(DEVSYM__PUSH(&table->old_fields, listed->field));
-            DEVSYM__TRY(DEVSYM__PUSH(&table->slots, listed->slot));
+            if ((record->room_bytes > 0) == has_room) {
+                DEVSYM__TRY(consider(self, record, wants_array));
+            }
         }
     }
     return DEVSYM_OK;
@@ -80,11 +65,22 @@ static devsym_status list_slots(lister *self, devsym__scratch_table *table) {
 
 devsym_status devsym__list_slots(devsym__scratch_table *table, const devsym__table *old) {
     lister self = {.old = old};
-    const devsym_status status = list_slots(&self, table);
-    devsym__discard(self.listed.items);
-    devsym__discard(self.sizes.items);
-    devsym__discard(self.holders.items);
-    return status;
+    DEVSYM__SCOPE(&self.listed, &self.sizes, &self.holders);
+    DEVSYM__TRY(consider_all(&self, false));
+    DEVSYM__TRY(DEVSYM__SORT(&self.sizes));
+    DEVSYM__TRY(DEVSYM__SORT(&self.holders));
+    if (self.listed.count > 0) {
+        DEVSYM__TRY(consider_all(&self, true));
+    }
+    DEVSYM__TRY(DEVSYM__SORT(&self.listed));
+    DEVSYM__EACH(listed, &self.listed) {
+        if (listed == self.listed.items || listed[-1].slot.block != listed->slot.block) {
+            listed->field.offset = table->slots.count * sizeof(uint64_t);
+            DEVSYM__TRY(DEVSYM__PUSH(&table->old_fields, listed->field));
+            DEVSYM__TRY(DEVSYM__PUSH(&table->slots, listed->slot));
+        }
+    }
+    return DEVSYM_OK;
 }
 
 devsym_status devsym__keep_scratch(devsym__scratch_table *table, uint64_t block,

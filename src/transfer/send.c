@@ -25,11 +25,12 @@ static devsym_status issue_preludes(sender *self, devsym_stream stream) {
 static devsym_status send_now(sender *self, devsym_stream stream) {
     devsym__transport *transport = &self->engine->transport;
     const devsym__sending *sending = self->sending;
-    DEVSYM__TRY(self->has_scratch ? devsym__read_scratch(&self->scratch, stream) : DEVSYM_OK);
+    if (self->has_scratch) {
+        DEVSYM__TRY(devsym__read_scratch(&self->scratch, stream));
+    }
     devsym_status status = issue_preludes(self, stream);
     if (status != DEVSYM_OK) {
-        devsym__abandon_stream(transport, stream);
-        return status;
+        return devsym__wait_after(transport, stream, status);
     }
     status = devsym__transfer_list(transport, DEVSYM__UP,
                                    (devsym__route){.segments = sending->segments, .stream = stream},
@@ -45,8 +46,9 @@ static devsym_status stage_image(sender *self, devsym__pending *pending, devsym_
     const devsym__copy_list *list = self->sending->list;
     uint64_t base = devsym__pending_pinned(transport, pending, list->size_bytes);
     const bool is_pinned = base != 0;
-    DEVSYM__TRY(is_pinned ? DEVSYM_OK
-                          : devsym__pending_buffer(transport, pending, list->size_bytes, &base));
+    if (!is_pinned) {
+        DEVSYM__TRY(devsym__pending_buffer(transport, pending, list->size_bytes, &base));
+    }
     *placing = devsym__device_batch(self->sending->segments, base, DEVSYM__UP);
     placing->is_on_device = !is_pinned;
     if (is_pinned) {
@@ -63,7 +65,9 @@ static devsym_status stage_image(sender *self, devsym__pending *pending, devsym_
 static devsym_status issue_all(sender *self, const devsym__batch *placing, devsym_stream stream) {
     devsym__transport *transport = &self->engine->transport;
     self->has_written = true;
-    DEVSYM__TRY(self->has_scratch ? devsym__queue_scratch(&self->scratch, stream) : DEVSYM_OK);
+    if (self->has_scratch) {
+        DEVSYM__TRY(devsym__queue_scratch(&self->scratch, stream));
+    }
     DEVSYM__TRY(issue_preludes(self, stream));
     DEVSYM__TRY(devsym__issue(transport, placing, stream));
     return self->has_scratch ? devsym__issue(transport, &self->scratch.scattering, stream)
@@ -82,7 +86,9 @@ static devsym_status send_later(sender *self, devsym__pending *pending) {
     }
     devsym__batch placing;
     DEVSYM__TRY(stage_image(self, pending, &placing));
-    DEVSYM__TRY(self->has_scratch ? devsym__prepare_scratch(&self->scratch, pending) : DEVSYM_OK);
+    if (self->has_scratch) {
+        DEVSYM__TRY(devsym__prepare_scratch(&self->scratch, pending));
+    }
     DEVSYM__TRY(devsym__pending_prepare(&engine->transport, pending, &self->zeroing));
     DEVSYM__TRY(devsym__pending_prepare(&engine->transport, pending, &self->copying));
     DEVSYM__TRY(devsym__pending_prepare(&engine->transport, pending, &placing));

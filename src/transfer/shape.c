@@ -20,8 +20,7 @@ typedef struct {
     const devsym__shape *shape;
     uint32_t roles;
     bool takes_room;
-    devsym__block *runs; /* NULL while they are being counted */
-    size_t firsts[DEVSYM__MAX_CHUNKS];
+
 } lister;
 
 /* How much of an entry's target a list with these roles has. */
@@ -50,19 +49,20 @@ static inline uint64_t listed_bytes(const lister *self, size_t entry) {
                                        : 0;
 }
 
-static void list_chunk(void *argument, devsym__chunk chunk) {
-    lister *self = argument;
+static size_t list_chunk(const void *argument, devsym__chunk chunk, void *found) {
+    const lister *self = argument;
     const devsym__tape *tape = &self->shape->tape;
+    devsym__block *runs = found;
     size_t count = 0;
     for (size_t i = chunk.begin; i < chunk.end; i++) {
         const uint64_t size_bytes = listed_bytes(self, i);
-        if (size_bytes > 0 && self->runs) {
-            self->runs[self->firsts[chunk.number] + count] = (devsym__block){
-                tape->places.items[i].start, tape->entries.items[i].start, size_bytes, 0, 0};
+        if (size_bytes > 0 && runs) {
+            runs[count] = (devsym__block){tape->places.items[i].start, tape->entries.items[i].start,
+                                          size_bytes, 0, 0};
         }
         count += size_bytes > 0;
     }
-    self->firsts[chunk.number] = count;
+    return count;
 }
 
 static bool is_outside(const devsym__shape *shape, uint64_t device, size_t *hint) {
@@ -73,14 +73,11 @@ static bool is_outside(const devsym__shape *shape, uint64_t device, size_t *hint
 
 devsym_status devsym__list_runs(const devsym__shape *shape, uint32_t roles, bool takes_room,
                                 devsym__blocks *runs, devsym__workers *workers) {
-    const size_t entry_count = shape->tape.entries.count;
-    lister self = {shape, roles, takes_room, NULL, {0}};
-    devsym__for_chunks(workers, entry_count, list_chunk, &self);
-    const size_t count = devsym__sum_chunks(self.firsts, entry_count);
-    DEVSYM__TRY(DEVSYM__RESERVE(runs, count));
-    self.runs = runs->items;
-    devsym__for_chunks(workers, entry_count, list_chunk, &self);
-    DEVSYM__TRY(devsym__sort_parallel(workers, runs->items, count, sizeof *runs->items));
+    const lister self = {shape, roles, takes_room};
+    DEVSYM__TRY(DEVSYM__COLLECT(workers, runs, shape->tape.entries.count, list_chunk, &self));
+    DEVSYM__TRY(DEVSYM__SORT_ON(workers, runs));
+    const size_t count = runs->count;
+    runs->count = 0;
     size_t hint = 0;
     for (const devsym__block *run = runs->items; run < runs->items + count; run++) {
         devsym__block *last = runs->count > 0 ? &runs->items[runs->count - 1] : NULL;
@@ -116,7 +113,9 @@ static devsym_status split_run(devsym__block run, uint64_t start, const devsym__
         devsym__blocks *list = is_inside ? inside : outside;
         const devsym__block part = {run.device + (at - start), run.host + (at - start), stop - at,
                                     0, 0};
-        DEVSYM__TRY(list ? DEVSYM__PUSH(list, part) : DEVSYM_OK);
+        if (list) {
+            DEVSYM__TRY(DEVSYM__PUSH(list, part));
+        }
     }
     return DEVSYM_OK;
 }
@@ -126,15 +125,12 @@ devsym_status devsym__take_out(devsym__blocks *runs, const devsym__ranges *set, 
     if (set->count == 0) {
         return DEVSYM_OK;
     }
-    devsym__blocks rest = {0};
-    devsym_status status = DEVSYM_OK;
-    for (const devsym__block *run = runs->items;
-         run < runs->items + runs->count && status == DEVSYM_OK; run++) {
-        status = split_run(*run, is_on_host ? run->host : run->device, set, &rest, taken);
+    DEVSYM__SCOPED_BY(clear_runs) devsym__blocks rest = {0};
+    DEVSYM__EACH(run, runs) {
+        DEVSYM__TRY(split_run(*run, is_on_host ? run->host : run->device, set, &rest, taken));
     }
-    clear_runs(status == DEVSYM_OK ? runs : &rest);
-    *runs = status == DEVSYM_OK ? rest : *runs;
-    return status;
+    DEVSYM__EXCHANGE(runs, &rest);
+    return DEVSYM_OK;
 }
 
 /* ---- What a download writes ----------------------------------------------------------------- */
@@ -178,19 +174,22 @@ devsym_status devsym__list_writable(devsym__shape *shape, devsym__workers *worke
 static devsym_status list_built_read_only(const devsym__tape *tape, devsym__ranges *read_only) {
     DEVSYM__EACH(root, &tape->roots) {
         const devsym__built_type *built = devsym__as_built(root->type);
-        DEVSYM__TRY(built ? built->list_read_only(root->context, read_only) : DEVSYM_OK);
+        if (built) {
+            DEVSYM__TRY(built->list_read_only(root->context, read_only));
+        }
     }
     return devsym__join_ranges(read_only, 0);
 }
 
-/* `parts` starts empty. In the grid types, the shape follows the pointer. */
-static devsym_status add_grid(devsym__shape *shape, size_t entry, const devsym__ranges *unwritable,
-                              devsym__blocks *parts) {
+/* In the grid types, the shape follows the pointer. */
+static devsym_status add_grid(devsym__shape *shape, size_t entry,
+                              const devsym__ranges *unwritable) {
+    DEVSYM__SCOPED devsym__blocks parts = {0};
     const devsym__step step = devsym__step_at(&shape->tape, entry);
     const devsym__place place = shape->tape.places.items[entry];
     DEVSYM__TRY(split_run((devsym__block){place.start, step.start, step.size_bytes, 0, 0},
-                          step.start, unwritable, parts, &shape->runs[DEVSYM__COMPARED]));
-    DEVSYM__EACH(part, parts) {
+                          step.start, unwritable, &parts, &shape->runs[DEVSYM__COMPARED]));
+    DEVSYM__EACH(part, &parts) {
         DEVSYM__TRY(
             DEVSYM__PUSH(&shape->grids,
                          (devsym__grid_piece){.piece = {part->device, part->host, part->size_bytes},
@@ -201,38 +200,32 @@ static devsym_status add_grid(devsym__shape *shape, size_t entry, const devsym__
     return DEVSYM_OK;
 }
 
-static devsym_status split_writes(devsym__shape *shape, const devsym__ranges *unwritable,
-                                  devsym__ranges *read_only, devsym__blocks *parts) {
-    const devsym__tape *tape = &shape->tape;
-    devsym__blocks *written = &shape->runs[DEVSYM__WRITTEN];
-    *written = borrow(&shape->writable);
-    DEVSYM__TRY(list_built_read_only(tape, read_only));
-    DEVSYM__TRY(devsym__take_out(written, read_only, true, &shape->runs[DEVSYM__COMPARED]));
-    DEVSYM__TRY(devsym__take_out(written, unwritable, true, &shape->runs[DEVSYM__COMPARED]));
-    for (size_t i = 0; (tape->roles & DEVSYM__ROLE_STRIDED) && i < tape->entries.count; i++) {
-        parts->count = 0;
-        DEVSYM__TRY(devsym__is_written_grid(tape, i) ? add_grid(shape, i, unwritable, parts)
-                                                     : DEVSYM_OK);
-    }
-    DEVSYM__TRY(DEVSYM__SORT(&shape->runs[DEVSYM__COMPARED]));
-    return DEVSYM__SORT(&shape->grids);
-}
-
 devsym_status devsym__list_writes(devsym__shape *shape, const devsym__ranges *unwritable,
                                   devsym__workers *workers) {
+    DEVSYM__SCOPED devsym__ranges read_only = {0};
     DEVSYM__TRY(devsym__list_writable(shape, workers));
     for (int selection = DEVSYM__WRITTEN; selection <= DEVSYM__COMPARED; selection++) {
         clear_runs(&shape->runs[selection]);
         shape->has_spans[selection] = false;
     }
     shape->grids.count = 0;
-    devsym__ranges read_only = {0};
-    devsym__blocks parts = {0};
-    const devsym_status status = split_writes(shape, unwritable, &read_only, &parts);
-    free(read_only.items);
-    free(parts.items);
-    shape->has_writes = status == DEVSYM_OK;
-    return status;
+    shape->has_writes = false;
+    const devsym__tape *tape = &shape->tape;
+    devsym__blocks *written = &shape->runs[DEVSYM__WRITTEN];
+    *written = borrow(&shape->writable);
+    DEVSYM__TRY(list_built_read_only(tape, &read_only));
+    DEVSYM__TRY(devsym__take_out(written, &read_only, true, &shape->runs[DEVSYM__COMPARED]));
+    DEVSYM__TRY(devsym__take_out(written, unwritable, true, &shape->runs[DEVSYM__COMPARED]));
+    for (size_t i = 0; (tape->roles & DEVSYM__ROLE_STRIDED) && i < tape->entries.count; i++) {
+
+        if (devsym__is_written_grid(tape, i)) {
+            DEVSYM__TRY(add_grid(shape, i, unwritable));
+        }
+    }
+    DEVSYM__TRY(DEVSYM__SORT(&shape->runs[DEVSYM__COMPARED]));
+    DEVSYM__TRY(DEVSYM__SORT(&shape->grids));
+    shape->has_writes = true;
+    return DEVSYM_OK;
 }
 
 /* ---- Spans ---------------------------------------------------------------------------------- */
@@ -302,13 +295,16 @@ static devsym_status list_structure(const devsym__shape *shape, devsym__blocks *
     DEVSYM__EACH(block, &shape->blocks) {
         const bool is_own =
             (block->flags & (DEVSYM__BLOCK_ROOT | DEVSYM__BLOCK_OUTSIDE)) == DEVSYM__BLOCK_ROOT;
-        DEVSYM__TRY(is_own ? add_run(runs, block->device, block->size_bytes) : DEVSYM_OK);
+        if (is_own) {
+            DEVSYM__TRY(add_run(runs, block->device, block->size_bytes));
+        }
     }
     size_t hint = 0;
     DEVSYM__EACH(record, &shape->table->records) {
         const uint64_t field_bytes = devsym__hole_bytes(record->roles, record->size_bytes);
-        DEVSYM__TRY(record->roles ? add_run(runs, record->address, devsym__max(field_bytes, 1))
-                                  : DEVSYM_OK);
+        if (record->roles) {
+            DEVSYM__TRY(add_run(runs, record->address, devsym__max(field_bytes, 1)));
+        }
         if ((record->roles & roles) && record->start && record->room_bytes > 0 &&
             !is_outside(shape, record->start, &hint)) {
             DEVSYM__TRY(add_run(runs, record->start, record->room_bytes));
@@ -317,15 +313,15 @@ static devsym_status list_structure(const devsym__shape *shape, devsym__blocks *
     return DEVSYM__SORT_ON(workers, runs);
 }
 
-/* `runs` starts empty. */
 static devsym_status span_selection(devsym__shape *shape, devsym__selection selection,
-                                    devsym__blocks *runs, devsym__workers *workers) {
+                                    devsym__workers *workers) {
+    DEVSYM__SCOPED devsym__blocks runs = {0};
     if (selection == DEVSYM__WHOLE) {
         return span_runs(shape, selection, &shape->blocks);
     }
     if (selection == DEVSYM__STRUCTURE) {
-        DEVSYM__TRY(list_structure(shape, runs, workers));
-        return span_runs(shape, selection, runs);
+        DEVSYM__TRY(list_structure(shape, &runs, workers));
+        return span_runs(shape, selection, &runs);
     }
     devsym__blocks *own = &shape->runs[selection];
     if (selection == DEVSYM__SENT && !(shape->tape.roles & DEVSYM__ROLE_KEPT)) {
@@ -337,12 +333,12 @@ static devsym_status span_selection(devsym__shape *shape, devsym__selection sele
     if (selection != DEVSYM__WRITTEN || shape->grids.count == 0) {
         return span_runs(shape, selection, own);
     }
-    DEVSYM__TRY(DEVSYM__APPEND(runs, own->items, own->count));
+    DEVSYM__TRY(DEVSYM__APPEND(&runs, own->items, own->count));
     DEVSYM__EACH(grid, &shape->grids) {
-        DEVSYM__TRY(add_run(runs, grid->piece.offset, grid->piece.size_bytes));
+        DEVSYM__TRY(add_run(&runs, grid->piece.offset, grid->piece.size_bytes));
     }
-    DEVSYM__TRY(DEVSYM__SORT(runs));
-    return span_runs(shape, selection, runs);
+    DEVSYM__TRY(DEVSYM__SORT(&runs));
+    return span_runs(shape, selection, &runs);
 }
 
 devsym_status devsym__list_spans(devsym__shape *shape, devsym__selection selection,
@@ -351,11 +347,9 @@ devsym_status devsym__list_spans(devsym__shape *shape, devsym__selection selecti
         return DEVSYM_OK;
     }
     shape->spans[selection].count = 0;
-    devsym__blocks runs = {0};
-    const devsym_status status = span_selection(shape, selection, &runs, workers);
-    clear_runs(&runs);
-    shape->has_spans[selection] = status == DEVSYM_OK;
-    return status;
+    DEVSYM__TRY(span_selection(shape, selection, workers));
+    shape->has_spans[selection] = true;
+    return DEVSYM_OK;
 }
 
 size_t devsym__entry_reaching(const devsym__tape *tape, uint32_t roles, uint64_t device) {

@@ -15,12 +15,13 @@ static bool points_into(const devsym__record *record, const devsym__symbol *symb
 }
 
 static devsym_status check_swappable(devsym__engine *engine, devsym__symbol *symbol,
-                                     const devsym__symbol *other, devsym__survey *survey) {
+                                     const devsym__symbol *other) {
+    DEVSYM__SCOPED_SURVEY survey = {0};
     const devsym__party party = devsym__party_of(&symbol);
     devsym__shape *shape;
     DEVSYM__TRY(devsym__check_shape(engine, party, 0, &shape));
-    DEVSYM__TRY(devsym__take_survey(engine, &party, 1, DEVSYM__TO_READ, survey));
-    DEVSYM__EACH(record, &survey->table->records) {
+    DEVSYM__TRY(devsym__take_survey(engine, &party, 1, DEVSYM__TO_READ, &survey));
+    DEVSYM__EACH(record, &survey.table->records) {
         if (points_into(record, symbol) || points_into(record, other)) {
             return devsym__blame_record(
                 DEVSYM__FAIL(DEVSYM_ERROR_STATE,
@@ -104,33 +105,21 @@ static bool are_alike(const devsym__tape *first, const devsym__tape *second) {
 
 /* Describes the symbol's struct as its own type does, and as the other's would. */
 static devsym_status compare_types(devsym__engine *engine, devsym__symbol *symbol,
-                                   devsym__symbol *other, devsym__tape tapes[2]) {
+                                   devsym__symbol *other) {
+    if (symbol->type == other->type && symbol->context == other->context) {
+        return DEVSYM_OK;
+    }
+    DEVSYM__SCOPED_TAPE own = {0}, others = {0};
     devsym__root roots[] = {devsym__root_of(symbol), devsym__root_of(symbol)};
     roots[1].type = other->type;
     roots[1].context = other->context;
-    DEVSYM__TRY(devsym__trace_host(engine, symbol->mapping, &roots[0], 1, DEVSYM__COUNTS_THAT_FIT,
-                                   &tapes[0]));
-    const devsym_status status = devsym__trace_host(engine, symbol->mapping, &roots[1], 1,
-                                                    DEVSYM__COUNTS_THAT_FIT, &tapes[1]);
-    return status == DEVSYM_ERROR_NO_MEMORY ||
-                   (status == DEVSYM_OK && are_alike(&tapes[0], &tapes[1]))
+    DEVSYM__TRY(
+        devsym__trace_host(engine, symbol->mapping, &roots[0], 1, DEVSYM__COUNTS_THAT_FIT, &own));
+    const devsym_status status =
+        devsym__trace_host(engine, symbol->mapping, &roots[1], 1, DEVSYM__COUNTS_THAT_FIT, &others);
+    return status == DEVSYM_ERROR_NO_MEMORY || (status == DEVSYM_OK && are_alike(&own, &others))
                ? status
                : refuse_layouts(symbol, other);
-}
-
-static devsym_status check_symbol(devsym__engine *engine, devsym__symbol *symbol,
-                                  devsym__symbol *other) {
-    devsym__survey survey = {0};
-    devsym__tape tapes[2] = {{.roles = 0}, {.roles = 0}};
-    devsym_status status =
-        devsym__blame(check_swappable(engine, symbol, other, &survey), symbol->name);
-    devsym__survey_destroy(&survey);
-    if (status == DEVSYM_OK && (symbol->type != other->type || symbol->context != other->context)) {
-        status = compare_types(engine, symbol, other, tapes);
-    }
-    devsym__tape_destroy(&tapes[0]);
-    devsym__tape_destroy(&tapes[1]);
-    return status;
 }
 
 /* ---- The exchange --------------------------------------------------------------------------- */
@@ -162,7 +151,7 @@ static devsym_status swap_on_device(devsym__engine *engine, devsym__symbols pair
 
 static void reverse(devsym__record *first, devsym__record *end) {
     for (; first + 1 < end; first++, end--) {
-        devsym__exchange_bytes(first, end - 1, sizeof *first);
+        DEVSYM__EXCHANGE(first, end - 1);
     }
 }
 
@@ -199,8 +188,8 @@ static void commit(devsym__engine *engine, devsym__symbol *first, devsym__symbol
     if (mapping->table.records.count > 0) {
         swap_records(&mapping->table.records, first->root->content, second->root->content);
     }
-    devsym__exchange_bytes(&first->adopted, &second->adopted, sizeof first->adopted);
-    devsym__exchange_bytes(&first->borrowed, &second->borrowed, sizeof first->borrowed);
+    DEVSYM__EXCHANGE(&first->adopted, &second->adopted);
+    DEVSYM__EXCHANGE(&first->borrowed, &second->borrowed);
     devsym__touch(mapping);
     const uint32_t element_sizes = first->element_sizes | second->element_sizes;
     devsym__note_pointers(engine, first, devsym__is_global(first) ? element_sizes : 0);
@@ -220,21 +209,21 @@ devsym_status devsym__swap(devsym__engine *engine, devsym__symbol *first, devsym
                             second->name);
     }
     DEVSYM__TRY(check_adoptions(first, second));
-    DEVSYM__TRY(check_symbol(engine, first, second));
-    DEVSYM__TRY(check_symbol(engine, second, first));
+    for (size_t i = 0; i < 2; i++) {
+        devsym__symbol *own = pair.items[i], *other = pair.items[1 - i];
+        DEVSYM__TRY(devsym__blame(check_swappable(engine, own, other), own->name));
+        DEVSYM__TRY(compare_types(engine, own, other));
+    }
     DEVSYM__TRY(devsym__order_after_pending(engine, pair, NULL));
     if (first->mapping != second->mapping) {
         DEVSYM__TRY(devsym__merge(
             engine, (devsym__party[]){devsym__party_of(&first), devsym__party_of(&second)}, 2));
     }
-    devsym__index loose = {0};
-    devsym_status status = devsym__relocate_loose(
-        first->mapping, (devsym__range){first->host, size_bytes}, second->host, true, &loose);
-    status = status == DEVSYM_OK ? swap_on_device(engine, pair) : status;
-    if (status == DEVSYM_OK) {
-        devsym__exchange_bytes(&loose, &first->mapping->loose, sizeof loose);
-        commit(engine, first, second);
-    }
-    free(loose.items);
-    return status;
+    DEVSYM__SCOPED devsym__index loose = {0};
+    DEVSYM__TRY(devsym__relocate_loose(first->mapping, (devsym__range){first->host, size_bytes},
+                                       second->host, true, &loose));
+    DEVSYM__TRY(swap_on_device(engine, pair));
+    DEVSYM__EXCHANGE(&first->mapping->loose, &loose);
+    commit(engine, first, second);
+    return DEVSYM_OK;
 }

@@ -39,3 +39,25 @@ void devsym__mark_stale(devsym__symbols symbols) {
         symbols.items[i]->is_stale = true;
     }
 }
+
+bool devsym__any_stale(devsym__symbols symbols) {
+    DEVSYM__EACH(symbol, &symbols) {
+        if ((*symbol)->is_stale) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool devsym__is_sound(const devsym__symbol *symbol) {
+    const devsym__global *global = symbol->root->variable.global;
+    return symbol->mapping && !symbol->is_stale && !symbol->is_unloaded &&
+           !(global && devsym__has_shut_down(global));
+}
+
+devsym_status devsym__add_roots(devsym__roots *roots, devsym__symbols symbols) {
+    DEVSYM__EACH(symbol, &symbols) {
+        DEVSYM__TRY(DEVSYM__PUSH(roots, devsym__root_of(*symbol)));
+    }
+    return DEVSYM_OK;
+}

@@ -48,6 +48,8 @@ typedef struct {
 
 typedef DEVSYM__VECTOR(devsym__symbol *) devsym__symbol_vector;
 
+#define DEVSYM__SYMBOLS_IN(vector) ((devsym__symbols){(vector)->items, (vector)->count})
+
 static inline bool devsym__is_global(const devsym__symbol *symbol) {
     return symbol->root->variable.address != 0;
 }
@@ -66,6 +68,12 @@ static inline devsym__root devsym__root_of(devsym__symbol *symbol) {
         .device = symbol->root->content.start,
         .is_const = symbol->is_input};
 }
+
+devsym_status devsym__add_roots(devsym__roots *roots, devsym__symbols symbols);
+
+/* Whether its struct on the device can be read, and has pointers that mean something. */
+bool devsym__is_sound(const devsym__symbol *symbol);
+bool devsym__any_stale(devsym__symbols symbols);
 
 /* Fails unless the symbol may be written on the device now or, with `needs_contents`, read. */
 devsym_status devsym__check_state(const devsym__symbol *symbol, bool needs_contents);

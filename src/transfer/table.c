@@ -9,47 +9,29 @@
 typedef struct {
     const devsym__tape *tape;
     const uint64_t *codes;
-    devsym__record *records; /* NULL while they are being counted */
-    size_t firsts[DEVSYM__MAX_CHUNKS];
+
 } lister;
 
-static void list_chunk(void *argument, devsym__chunk chunk) {
-    lister *self = argument;
+static size_t list_chunk(const void *argument, devsym__chunk chunk, void *found) {
+    const lister *self = argument;
+    devsym__record *records = found;
     size_t count = 0;
     for (size_t i = chunk.begin; i < chunk.end; i++) {
-        if (!(devsym__roles_of(self->tape, i) & DEVSYM__RECORDED_ROLES)) {
-            continue;
+        const bool has_record = devsym__roles_of(self->tape, i) & DEVSYM__RECORDED_ROLES;
+        if (has_record && records) {
+            records[count] = devsym__record_of(self->tape, i, self->codes);
         }
-        if (self->records) {
-            self->records[self->firsts[chunk.number] + count] =
-                devsym__record_of(self->tape, i, self->codes);
-        }
-        count++;
+        count += has_record;
     }
-    self->firsts[chunk.number] = count;
-}
-
-static devsym_status list_records(devsym__records *records, const devsym__tape *tape,
-                                  const uint64_t *codes, devsym__workers *workers) {
-    lister self = {tape, codes, NULL, {0}};
-    devsym__for_chunks(workers, tape->entries.count, list_chunk, &self);
-    const size_t count = devsym__sum_chunks(self.firsts, tape->entries.count);
-    DEVSYM__TRY(DEVSYM__RESERVE_ON(workers, records, count));
-    self.records = records->items + records->count;
-    devsym__for_chunks(workers, tape->entries.count, list_chunk, &self);
-    records->count += count;
-    return DEVSYM_OK;
+    return count;
 }
 
 devsym_status devsym__append_records(devsym__records *records, const devsym__tape *tape,
                                      const uint64_t *codes, devsym__workers *workers) {
-    devsym__tape unrolled = {0};
-    devsym_status status = tape->has_strips ? devsym__unroll(tape, &unrolled) : DEVSYM_OK;
-    if (status == DEVSYM_OK) {
-        status = list_records(records, tape->has_strips ? &unrolled : tape, codes, workers);
-    }
-    devsym__tape_destroy(&unrolled);
-    return status;
+    DEVSYM__SCOPED_TAPE unrolled = {0};
+    DEVSYM__TRY(devsym__without_strips(&tape, &unrolled));
+    const lister self = {tape, codes};
+    return DEVSYM__COLLECT(workers, records, tape->entries.count, list_chunk, &self);
 }
 
 devsym_status devsym__add_records(devsym__records *records, const devsym__tape *tape,
@@ -87,23 +69,22 @@ static void join_records(devsym__record *kept, const devsym__record *other) {
 
 devsym_status devsym__recount_records(devsym__records *records, const devsym__tape *tape,
                                       devsym__workers *workers, bool *is_relinked) {
-    devsym__records added = {0};
-    devsym_status status = devsym__append_records(&added, tape, NULL, workers);
-    for (size_t pass = 0, hint = 0; pass < 2 && status == DEVSYM_OK && !*is_relinked; pass++) {
-        DEVSYM__EACH(record, &added) {
-            const uint64_t field = record->address + ((record->roles & DEVSYM__ROLE_FLEXIBLE) != 0);
-            devsym__record *known = devsym__record_at(records, field, record->roles, &hint);
-            if (pass == 0) {
-                *is_relinked |=
-                    !known || (record->start && !devsym__has_same_target(known, record));
-            } else {
-                join_records(known, record);
-            }
+    DEVSYM__SCOPED devsym__records added = {0};
+    DEVSYM__TRY(devsym__append_records(&added, tape, NULL, workers));
+    size_t hint = 0;
+    DEVSYM__EACH(record, &added) {
+        const devsym__record *known =
+            devsym__record_at(records, devsym__field_of(record), record->roles, &hint);
+        if (!known || (record->start && !devsym__has_same_target(known, record))) {
+            *is_relinked = true;
+            return devsym__add_records(records, tape, NULL, workers);
         }
     }
-    devsym__discard(added.items);
-    return status == DEVSYM_OK && *is_relinked ? devsym__add_records(records, tape, NULL, workers)
-                                               : status;
+    DEVSYM__EACH(record, &added) {
+        join_records(devsym__record_at(records, devsym__field_of(record), record->roles, &hint),
+                     record);
+    }
+    return DEVSYM_OK;
 }
 
 static bool needs_sealing(const void *argument, devsym__chunk chunk) {
@@ -203,7 +184,9 @@ devsym_status devsym__append_table(devsym__table *table, const devsym__table *fr
         table->blocks.count += !(block->flags & DEVSYM__BLOCK_DEAD);
     }
     DEVSYM__EACH(payload, &from->payloads) {
-        DEVSYM__TRY(payload->value ? DEVSYM__PUSH(&table->payloads, *payload) : DEVSYM_OK);
+        if (payload->value) {
+            DEVSYM__TRY(DEVSYM__PUSH(&table->payloads, *payload));
+        }
     }
     return DEVSYM__APPEND(&table->records, from->records.items, from->records.count);
 }

@@ -117,6 +117,21 @@ static inline devsym__payload *devsym__payload_at(const devsym__table *table, ui
     return (devsym__payload *)table->payloads.items[DEVSYM__FLOOR(&table->payloads, device)].value;
 }
 
+/* Undoes devsym__anchor_of. */
+static inline uint64_t devsym__field_of(const devsym__record *record) {
+    return record->address + ((record->roles & DEVSYM__ROLE_FLEXIBLE) != 0);
+}
+
+/* Where the target of a record's field starts, if the field has this value. */
+static inline uint64_t devsym__start_for(const devsym__record *record, uint64_t value) {
+    return value + (record->start ? record->start - record->value : 0);
+}
+
+/* Whether a statement with these roles is of a pointer that has memory of its own. */
+static inline bool devsym__is_owner(uint32_t roles) {
+    return (roles & DEVSYM__ROLE_POINTER) && (roles & DEVSYM__ROLE_OWNS);
+}
+
 static inline bool devsym__has_target(const devsym__record *record) {
     return (record->roles & (DEVSYM__ROLE_POINTER | DEVSYM__ROLE_FLEXIBLE)) && record->start;
 }

@@ -80,20 +80,21 @@ static devsym_status list_structs(devsym__draft *draft, devsym__workers *workers
 
 /* ---- Scratch and unshared arrays ------------------------------------------------------------ */
 
-/* `fields` starts empty. Two statements for one field, as in a struct that symbols share, get one
+/* Two statements for one field, as in a struct that symbols share, get one
  * block, and so have it in common with each other. Until they have places, such an entry's start
  * has the number of its loner. */
-static devsym_status list_private(devsym__draft *draft, devsym__index *fields) {
+static devsym_status list_private(devsym__draft *draft) {
+    DEVSYM__SCOPED devsym__index fields = {0};
     devsym__tape *tape = devsym__tape_of(draft);
     for (size_t i = 0; i < tape->entries.count; i++) {
         const devsym__step step = devsym__step_at(tape, i);
         if ((step.statement->roles & (DEVSYM__ROLE_SCRATCH | DEVSYM__ROLE_UNSHARED)) &&
             step.room_bytes > 0) {
-            DEVSYM__TRY(devsym__index_add(fields, step.field, i));
+            DEVSYM__TRY(devsym__index_add(&fields, step.field, i));
         }
     }
-    DEVSYM__TRY(DEVSYM__SORT(fields));
-    DEVSYM__EACH(field, fields) {
+    DEVSYM__TRY(DEVSYM__SORT(&fields));
+    DEVSYM__EACH(field, &fields) {
         const devsym__step step = devsym__step_at(tape, field->value);
         const uint32_t roles = step.statement->roles;
         const devsym__block block = {
@@ -102,7 +103,7 @@ static devsym_status list_private(devsym__draft *draft, devsym__index *fields) {
                 (roles & DEVSYM__ROLE_KEPT ? DEVSYM__BLOCK_KEPT : 0) |
                 (roles & DEVSYM__ROLE_WRITTEN ? DEVSYM__BLOCK_COMES_BACK : 0)};
         devsym__block *last = &draft->loners.items[draft->loners.count - 1].block;
-        if (field > fields->items && field[-1].key == field->key && last->host == block.host) {
+        if (field > fields.items && field[-1].key == field->key && last->host == block.host) {
             last->size_bytes = devsym__max(last->size_bytes, block.size_bytes);
             last->alignment_bits = devsym__max(last->alignment_bits, block.alignment_bits);
         } else {
@@ -204,10 +205,6 @@ devsym_status devsym__sort_targets(devsym__draft *draft, devsym__workers *worker
     devsym__for_chunks(workers, entry_count, list_chunk, &self);
     draft->targets.count = devsym__sum_chunks(self.firsts, entry_count);
     DEVSYM__TRY(DEVSYM__SORT_ON(workers, &draft->targets));
-    devsym__index fields = {0};
-    const devsym_status status = tape->roles & (DEVSYM__ROLE_SCRATCH | DEVSYM__ROLE_UNSHARED)
-                                     ? list_private(draft, &fields)
-                                     : DEVSYM_OK;
-    devsym__discard(fields.items);
-    return status;
+    return tape->roles & (DEVSYM__ROLE_SCRATCH | DEVSYM__ROLE_UNSHARED) ? list_private(draft)
+                                                                        : DEVSYM_OK;
 }

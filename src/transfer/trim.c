@@ -96,7 +96,9 @@ static devsym_status plan_moves(trimmer *self, tenant *own) {
         }
     }
     DEVSYM__EACH(item, &table->payloads) {
-        DEVSYM__TRY(item->value ? DEVSYM__PUSH(&self->payloads, *item) : DEVSYM_OK);
+        if (item->value) {
+            DEVSYM__TRY(DEVSYM__PUSH(&self->payloads, *item));
+        }
     }
     DEVSYM__TRY(devsym__move_table(table, self->devices.items, &own->table));
     return devsym__seal_table(&own->table, self->engine->workers);
@@ -151,9 +153,8 @@ static void relocate(const trimmer *self) {
         if (!(record->roles & DEVSYM__ROLE_POINTER) || !devsym__load_address(field)) {
             continue;
         }
-        const uint64_t start =
-            devsym__load_address(field) + (record->start ? record->start - record->value : 0);
-        const devsym__block *target = devsym__block_at(&self->fields.blocks, start, &(size_t){0});
+        const uint64_t start = devsym__start_for(record, devsym__load_address(field));
+        const devsym__block *target = devsym__block_at(&self->fields.blocks, start, NULL);
         const devsym__segment *move = &self->moves.items[DEVSYM__FLOOR(&self->moves, start)];
         for (uint64_t at = field; target && move->offset == target->device &&
                                   at < field + devsym__hole_bytes(record->roles, 0);
@@ -215,8 +216,7 @@ static devsym_status move_blocks(trimmer *self, devsym__symbols symbols) {
                                                        size_bytes, mirror->allocated, NULL)
                                : DEVSYM_ERROR_NO_MEMORY;
     if (status == DEVSYM_OK) {
-        status = devsym__move_on_device(engine, devsym__device_batch(&self->moves, 0, DEVSYM__UP),
-                                        (devsym__batch){0});
+        status = devsym__copy_on_device(engine, &self->moves);
     }
     if (status == DEVSYM_OK) {
         commit(self);
@@ -230,12 +230,11 @@ static devsym_status trim(trimmer *self, devsym__symbols symbols) {
     devsym__engine *engine = self->engine;
     for (size_t i = 0; i < symbols.count; i++) {
         devsym__symbol *symbol = symbols.items[i];
-        DEVSYM__TRY(symbol->mapping && !symbol->is_unloaded && !symbol->is_stale
-                        ? DEVSYM__PUSH(&self->known, symbol)
-                        : DEVSYM_OK);
+        if (devsym__is_sound(symbol)) {
+            DEVSYM__TRY(DEVSYM__PUSH(&self->known, symbol));
+        }
     }
-    DEVSYM__TRY(
-        devsym__find_parties(engine, (devsym__symbols){self->known.items, self->known.count}));
+    DEVSYM__TRY(devsym__find_parties(engine, DEVSYM__SYMBOLS_IN(&self->known)));
     const uint64_t used_bytes = close_sparse_slabs(self);
     return engine->pool.slabs.reserved_bytes > used_bytes / 5 * 8 + 2 * DEVSYM__MIB
                ? move_blocks(self, symbols)
@@ -246,6 +245,7 @@ devsym_status devsym__trim(devsym__engine *engine, devsym__symbols symbols) {
     devsym__slabs *slabs = &engine->pool.slabs;
     devsym__slabs_shrink(slabs, 0);
     trimmer self = {.engine = engine, .reading.mirror.engine = engine};
+    DEVSYM__SCOPE(&self.known, &self.tenants, &self.devices, &self.payloads, &self.moves);
     const devsym_status status =
         engine->pool.placement == DEVSYM__PACKED ? trim(&self, symbols) : DEVSYM_OK;
     DEVSYM__EACH(slab, &slabs->slabs) {
@@ -257,11 +257,7 @@ devsym_status devsym__trim(devsym__engine *engine, devsym__symbols symbols) {
     devsym__drop_payloads(&engine->pool, &self.fresh);
     devsym__reading_end(&self.reading);
     devsym__table_destroy(&self.fields);
-    free(self.known.items);
-    free(self.tenants.items);
-    free(self.devices.items);
-    free(self.payloads.items);
-    free(self.moves.items);
+
     devsym__slabs_shrink(slabs, 0);
     devsym__engine_forget(engine);
     return status;

@@ -56,27 +56,19 @@ static uint32_t roles_of(const devsym__parties *parties) {
     return roles;
 }
 
-/* Any array of the call may have changed places with scratch. `sound` starts empty. */
-static devsym_status survey_old(upload *self, devsym__parties *sound) {
+/* Any array of the call may have changed places with scratch. */
+static devsym_status take_survey(upload *self) {
+    DEVSYM__SCOPED devsym__parties sound = {0};
     const bool has_scratch = roles_of(&self->engine->parties) & DEVSYM__ROLE_SCRATCH;
     DEVSYM__EACH(party, has_scratch ? &self->engine->parties : &self->replaced) {
-        bool is_sound =
-            party->mapping && (has_scratch || (party->mapping->roles & DEVSYM__ROLE_KEPT));
-        for (size_t i = 0; i < party->symbols.count; i++) {
-            is_sound &= !party->symbols.items[i]->is_stale;
+        if (party->mapping && (has_scratch || (party->mapping->roles & DEVSYM__ROLE_KEPT)) &&
+            !devsym__any_stale(party->symbols)) {
+            DEVSYM__TRY(DEVSYM__PUSH(&sound, *party));
         }
-        DEVSYM__TRY(is_sound ? DEVSYM__PUSH(sound, *party) : DEVSYM_OK);
     }
-    return sound->count > 0 ? devsym__take_survey(self->engine, sound->items, sound->count,
-                                                  DEVSYM__TO_READ, &self->inheritance.survey)
-                            : DEVSYM_OK;
-}
-
-static devsym_status take_survey(upload *self) {
-    devsym__parties sound = {0};
-    const devsym_status status = survey_old(self, &sound);
-    free(sound.items);
-    return status;
+    return sound.count > 0 ? devsym__take_survey(self->engine, sound.items, sound.count,
+                                                 DEVSYM__TO_READ, &self->inheritance.survey)
+                           : DEVSYM_OK;
 }
 
 static bool has_view(const devsym__tape *tape) {
@@ -148,9 +140,13 @@ static devsym_status list_scratch(upload *self) {
     }
     table->slots.count = table->old_fields.count = table->new_fields.count = 0;
     if (roles_of(&engine->parties) & DEVSYM__ROLE_SCRATCH) {
-        DEVSYM__TRY(self->drafts.count == 0 ? take_survey(self) : DEVSYM_OK);
+        if (self->drafts.count == 0) {
+            DEVSYM__TRY(take_survey(self));
+        }
         const devsym__table *old = self->inheritance.survey.table;
-        DEVSYM__TRY(old ? devsym__list_slots(table, old) : DEVSYM_OK);
+        if (old) {
+            DEVSYM__TRY(devsym__list_slots(table, old));
+        }
         DEVSYM__EACH(shape, &engine->shapes) {
             DEVSYM__TRY(keep_scratch(table, *shape));
         }
@@ -176,8 +172,9 @@ static devsym_status plan_image(upload *self) {
             devsym__want_kernels(&engine->transport);
         }
     }
-    DEVSYM__TRY(self->growths.growths.count > 0 ? devsym__pack_growths(&self->growths, engine)
-                                                : DEVSYM_OK);
+    if (self->growths.growths.count > 0) {
+        DEVSYM__TRY(devsym__pack_growths(&self->growths, engine));
+    }
     return devsym__plan_image(&engine->plans[DEVSYM__SENT], DEVSYM__SENT, &engine->shapes,
                               engine->workers);
 }
@@ -190,7 +187,9 @@ static devsym_status reserve_references(upload *self) {
     for (size_t i = 0; i < self->symbols.count; i++) {
         devsym__symbol *symbol = self->symbols.items[i];
         count += symbol->borrowed.count + !symbol->mapping;
-        DEVSYM__TRY(symbol->adopted ? DEVSYM__RESERVE(&symbol->borrowed, 1) : DEVSYM_OK);
+        if (symbol->adopted) {
+            DEVSYM__TRY(DEVSYM__RESERVE(&symbol->borrowed, 1));
+        }
     }
     return self->leftovers && count > 0 ? DEVSYM__RESERVE(self->leftovers, count) : DEVSYM_OK;
 }
@@ -223,7 +222,9 @@ static devsym_status prepare(upload *self) {
         return prepare(self);
     }
     DEVSYM__TRY(status);
-    DEVSYM__TRY(self->drafts.count > 0 ? finish_drafts(self) : DEVSYM_OK);
+    if (self->drafts.count > 0) {
+        DEVSYM__TRY(finish_drafts(self));
+    }
     return reserve_references(self);
 }
 
@@ -236,8 +237,7 @@ static uint32_t element_sizes_of(const devsym__tape *tape, const devsym__root *r
     uint32_t sizes = 0;
     for (size_t i = root->entry + 2; i < devsym__end_of_visit(tape, visit); i++) {
         const devsym__step step = devsym__step_at(tape, i);
-        const uint32_t wanted = DEVSYM__ROLE_POINTER | DEVSYM__ROLE_OWNS;
-        if ((step.statement->roles & wanted) == wanted && step.field - own.start < own.size_bytes) {
+        if (devsym__is_owner(step.statement->roles) && step.field - own.start < own.size_bytes) {
             sizes |= devsym__size_bit(step.statement->key.site);
         }
     }
@@ -264,7 +264,7 @@ static void commit_draft(upload *self, devsym__draft *draft) {
     mapping->upload = self->engine->upload;
     self->engine->pool.block_count += mapping->block_count;
     self->engine->pool.block_bytes += mapping->block_bytes;
-    devsym__attach(mapping, (devsym__symbols){draft->symbols.items, draft->symbols.count});
+    devsym__attach(mapping, DEVSYM__SYMBOLS_IN(&draft->symbols));
     draft->mapping = NULL;
 }
 
@@ -353,9 +353,7 @@ static devsym_status upload_later(upload *self, devsym_stream stream) {
 
 devsym_status devsym__upload(devsym__engine *engine, devsym__symbols symbols,
                              devsym__timing timing) {
-    if (symbols.count >= DEVSYM__MIN_EARLY_WAKE_SYMBOLS) {
-        devsym__wake_early(&engine->transport, engine->plans[DEVSYM__SENT].list.size_bytes);
-    }
+
     upload self = {.engine = engine, .symbols = symbols};
     return timing.is_async ? upload_later(&self, timing.stream) : upload_now(&self);
 }

@@ -79,7 +79,7 @@ static bool is_left_out(const sweeper *self, const devsym__record *record) {
 
 static bool is_zero_on_host(const devsym__reading *reading, const devsym__record *record) {
     const devsym__block *holder =
-        devsym__block_at(&reading->survey.table->blocks, record->address, &(size_t){0});
+        devsym__block_at(&reading->survey.table->blocks, record->address, NULL);
     const char *bytes = (const char *)devsym__host_in(holder, record->address);
     const uint64_t size_bytes = devsym__hole_bytes(record->roles, record->size_bytes);
     return !reading->hosts || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size_bytes - 1) == 0);
@@ -101,8 +101,8 @@ static devsym_status judge(sweeper *self, const devsym__record *record, devsym__
     devsym__reading *reading = self->reading;
     const devsym__table *table = reading->survey.table;
     const uint64_t value = reading->values[record - table->records.items];
-    const devsym__record *live = devsym__record_at(devsym__live_records(reading), record->address,
-                                                   record->roles, &(size_t){0});
+    const devsym__record *live =
+        devsym__record_at(devsym__live_records(reading), record->address, record->roles, NULL);
     /* Without the host, a field that only another symbol describes cannot be told from its own. */
     const bool was_live = devsym__is_of_kind(live, record->roles) && !live->is_hidden &&
                           (reading->hosts || !reading->is_shared);
@@ -164,8 +164,10 @@ static const devsym__tape *former_tape(const devsym__reading *reading,
     return &reading->shape.tape;
 }
 
-static devsym_status sweep(sweeper *self, const bool *is_met) {
-    devsym__reading *reading = self->reading;
+devsym_status devsym__judge_vanished(devsym__reading *reading, const bool *is_met) {
+    sweeper self = {.reading = reading};
+    DEVSYM__SCOPE(&self.used, &self.objects, &self.elements, &self.allocated);
+
     const devsym__records *known = &reading->survey.table->records;
     const size_t count = reading->records.count;
     DEVSYM__EACH(record, known) {
@@ -179,27 +181,21 @@ static devsym_status sweep(sweeper *self, const bool *is_met) {
             hidden = hidden.start ? hidden : *record;
         }
         hidden.is_hidden |= !reading->is_shared;
-        DEVSYM__TRY(self->objects.count == 0 ? list_memory(self) : DEVSYM_OK);
+        if (self.objects.count == 0) {
+            DEVSYM__TRY(list_memory(&self));
+        }
         if (devsym__hole_bytes(record->roles, record->size_bytes) > 0 &&
-            devsym__runs_hold(&self->used, (devsym__range){record->address, 1})) {
-            const devsym_status status = judge(self, record, &hidden);
+            devsym__runs_hold(&self.used, (devsym__range){record->address, 1})) {
+            const devsym_status status = judge(&self, record, &hidden);
             DEVSYM__TRY(status == DEVSYM_ERROR_DEVICE_DATA
                             ? devsym__blame_record(status, former_tape(reading, record), record)
                             : status);
         }
-        DEVSYM__TRY(hidden.roles ? DEVSYM__PUSH(&reading->records, hidden) : DEVSYM_OK);
+        if (hidden.roles) {
+            DEVSYM__TRY(DEVSYM__PUSH(&reading->records, hidden));
+        }
     }
     return reading->records.count > count
                ? devsym__seal_records(&reading->records, reading->mirror.engine->workers)
                : DEVSYM_OK;
-}
-
-devsym_status devsym__judge_vanished(devsym__reading *reading, const bool *is_met) {
-    sweeper self = {.reading = reading};
-    const devsym_status status = sweep(&self, is_met);
-    devsym__discard(self.used.items);
-    devsym__discard(self.objects.items);
-    free(self.elements.items);
-    devsym__discard(self.allocated.items);
-    return status;
 }

@@ -43,22 +43,21 @@ static devsym_status refuse_copies(written_run first, written_run second) {
     return devsym__blame(status, names[1]);
 }
 
-/* `list` starts empty. */
-static devsym_status check_copies(const devsym__shapes *shapes, written_runs *list,
-                                  devsym__workers *workers) {
+static devsym_status check_copies(const devsym__shapes *shapes, devsym__workers *workers) {
+    DEVSYM__SCOPED written_runs list = {0};
     DEVSYM__EACH(shape, shapes) {
         DEVSYM__EACH(run, &(*shape)->runs[DEVSYM__WRITTEN]) {
-            DEVSYM__TRY(
-                DEVSYM__PUSH(list, (written_run){run->host, run->size_bytes, run->device, *shape}));
+            DEVSYM__TRY(DEVSYM__PUSH(
+                &list, (written_run){run->host, run->size_bytes, run->device, *shape}));
         }
         DEVSYM__EACH(grid, &(*shape)->grids) {
-            DEVSYM__TRY(DEVSYM__PUSH(list, (written_run){grid->piece.host, grid->piece.size_bytes,
-                                                         grid->piece.offset, *shape}));
+            DEVSYM__TRY(DEVSYM__PUSH(&list, (written_run){grid->piece.host, grid->piece.size_bytes,
+                                                          grid->piece.offset, *shape}));
         }
     }
-    DEVSYM__TRY(DEVSYM__SORT_ON(workers, list));
-    const written_run *furthest = list->items;
-    DEVSYM__EACH(next, list) {
+    DEVSYM__TRY(DEVSYM__SORT_ON(workers, &list));
+    const written_run *furthest = list.items;
+    DEVSYM__EACH(next, &list) {
         const uint64_t end = furthest->host + furthest->size_bytes;
         /* Grids in one block may overlap, and then bring the same bytes. */
         if (next->host < end && next->host - next->device != furthest->host - furthest->device) {
@@ -82,14 +81,12 @@ static bool may_have_copies(const devsym__parties *parties) {
 
 devsym_status devsym__prepare_writes(devsym__engine *engine, const devsym__shapes *shapes,
                                      devsym__plan *cache, const devsym__ranges *withheld) {
-    written_runs list = {0};
-    devsym_status status = devsym__follow_protection(engine, shapes, cache, withheld);
-    if (status == DEVSYM_OK && !cache->writes_once && may_have_copies(&engine->parties)) {
-        status = check_copies(shapes, &list, engine->workers);
+    DEVSYM__TRY(devsym__follow_protection(engine, shapes, cache, withheld));
+    if (!cache->writes_once && may_have_copies(&engine->parties)) {
+        DEVSYM__TRY(check_copies(shapes, engine->workers));
     }
-    cache->writes_once = status == DEVSYM_OK;
-    devsym__discard(list.items);
-    return status;
+    cache->writes_once = true;
+    return DEVSYM_OK;
 }
 
 /* ---- Comparing and writing ------------------------------------------------------------------ */

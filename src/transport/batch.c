@@ -1,9 +1,7 @@
 /* Turns segments into copies and launches of the move kernel. */
 #include "transport/batch.h"
 
-#include "transport/copies.h"
 #include "transport/pending.h"
-#include "transport/relay.h"
 
 #include <string.h>
 
@@ -95,15 +93,6 @@ typedef struct {
     uint64_t size_bytes;
 } tally;
 
-/* Whether a window of pageable memory had better be copied to the device first, where the kernel
- * can reach it. */
-static bool is_worth_forwarding(const devsym__transport *transport, const devsym__batch *batch,
-                                size_t segment_count) {
-    return batch->way == DEVSYM__UP && !devsym__uses_streams(transport) &&
-           segment_count >= DEVSYM__MIN_KERNEL_GLOBALS &&
-           batch->end - batch->start <= DEVSYM__PAGEABLE_STAGING_BYTES;
-}
-
 static tally count_moves(const devsym__transport *transport, const devsym__batch *batch) {
     tally sum = {0, false, 0};
     size_t segments = 0;
@@ -117,9 +106,7 @@ static tally count_moves(const devsym__transport *transport, const devsym__batch
             sum.has_copies = true;
         }
     }
-    return transport->uses_kernel &&
-                   (batch->is_pageable ? is_worth_forwarding(transport, batch, segments)
-                                       : segments > 1)
+    return transport->uses_kernel && !batch->is_pageable && segments > 1
                ? sum
                : (tally){0, true, sum.size_bytes};
 }
@@ -200,34 +187,6 @@ static devsym_status launch_moves(devsym__transport *transport, const devsym__ba
     return DEVSYM_OK;
 }
 
-/* The relay carries the table at its start, and the window at its end. */
-static devsym_status forward(devsym__transport *transport, devsym__batch batch, size_t count,
-                             const devsym__relay *relay, devsym_stream stream) {
-    char *const bytes = relay->bytes;
-    const devsym__range buffer = relay->buffer;
-    const uint64_t window_bytes = batch.end - batch.start;
-    const uint64_t image_offset = buffer.size_bytes - window_bytes;
-    memcpy(bytes + image_offset, (const void *)(batch.base + batch.start), window_bytes);
-    batch.base = buffer.start + image_offset - batch.start;
-    batch.table = buffer.start;
-    devsym__write_table(&batch, (devsym__move *)bytes, count);
-    DEVSYM__TRY(devsym__device_copy(transport->device, DEVSYM__TO_DEVICE, buffer.start,
-                                    (uint64_t)bytes, buffer.size_bytes, stream));
-    return launch_moves(transport, &batch, count, stream);
-}
-
-/* Makes the kernel's moves from pageable memory, unless there is no memory for that. */
-static devsym_status launch_forwarded(devsym__transport *transport, const devsym__batch *batch,
-                                      size_t count, devsym_stream stream, bool *has_launched) {
-    const uint64_t image_offset =
-        devsym__align_like(count * sizeof(devsym__move), batch->start, DEVSYM__RELAY_ALIGNMENT);
-    devsym__relay relay;
-    *has_launched = devsym__relay_open(&relay, transport, image_offset + batch->end - batch->start);
-    return *has_launched ? devsym__relay_close(&relay, transport, stream,
-                                               forward(transport, *batch, count, &relay, stream))
-                         : DEVSYM_OK;
-}
-
 static devsym_status copy(devsym__device *device, const devsym__batch *batch,
                           const devsym__variable *variable, devsym__move move,
                           devsym_stream stream) {
@@ -259,18 +218,24 @@ static devsym_status submit(devsym__transport *transport, const devsym__batch *b
         return copy(transport->device, batch, last,
                     (devsym__move){copies->to[0], copies->from[0], copies->sizes_bytes[0]}, NULL);
     }
-    return batch->is_pageable && batch->way == DEVSYM__DOWN
-               ? devsym__gather(transport, copies)
-               : devsym__submit_copies(transport, copies);
+    /* The batch's stream does not follow the program's other blocking streams. */
+    if (!transport->call.has_waited) {
+        DEVSYM__TRY(transport->device->backend->wait_for_stream(NULL));
+        transport->call.has_waited = true;
+    }
+    DEVSYM__TRY(devsym__device_copy_batch(transport->device, copies));
+    transport->call.calls_at_batch = transport->device->calls;
+    return DEVSYM_OK;
 }
 
-/* All that the kernel has not moved, if `has_launched`. */
+/* All that the kernel has not moved, if `has_launched`. A batch of copies into pageable memory
+ * takes five times as long as single ones. */
 static devsym_status issue_copies(devsym__transport *transport, const devsym__batch *batch,
                                   bool has_launched, devsym_stream stream) {
     const uint64_t max_bytes = stream || !can_batch(transport, batch) ? 0
                                : !batch->is_pageable                  ? DEVSYM__MIN_LONE_COPY_BYTES
                                : batch->way == DEVSYM__UP ? DEVSYM__MAX_PAGEABLE_BATCHED_BYTES
-                                                          : DEVSYM__MAX_GATHERED_BYTES;
+                                                          : 0;
     const devsym__variable *last = NULL;
     devsym__copies copies;
     copies.count = 0;
@@ -309,9 +274,7 @@ static devsym_status find_blocking_stream(devsym__transport *transport, devsym__
     DEVSYM__TRY(devsym__transport_wait(transport, NULL));
     /* The default stream may have waited for that very copy. */
     if (devsym__is_unfinished(transport, ticket)) {
-        devsym__hold_cause(true);
-        (void)devsym__side_stream(transport, stream);
-        devsym__hold_cause(false);
+        DEVSYM__QUIETLY(devsym__side_stream(transport, stream));
     }
     return DEVSYM_OK;
 }
@@ -328,26 +291,20 @@ static devsym_status cross_link(devsym__transport *transport, const devsym__batc
     if (!side_stream) {
         return issue_copies(transport, batch, has_launched, stream);
     }
-    const devsym_status status = issue_copies(transport, batch, has_launched, side_stream);
-    if (status != DEVSYM_OK) {
-        devsym__abandon_stream(transport, side_stream);
-        return status;
-    }
     /* The caller waits only for the default stream. */
-    return devsym__transport_wait(transport, side_stream);
+    return devsym__wait_after(transport, side_stream,
+                              issue_copies(transport, batch, has_launched, side_stream));
 }
 
 devsym_status devsym__issue(devsym__transport *transport, const devsym__batch *batch,
                             devsym_stream stream) {
     devsym__expect_segments(transport, batch->count);
     const tally sum = count_moves(transport, batch);
-    bool has_launched = sum.moves > 0;
+    const bool has_launched = sum.moves > 0;
     if (has_launched) {
-        DEVSYM__TRY(batch->is_pageable
-                        ? launch_forwarded(transport, batch, sum.moves, stream, &has_launched)
-                        : launch_moves(transport, batch, sum.moves, stream));
+        DEVSYM__TRY(launch_moves(transport, batch, sum.moves, stream));
     }
-    if (sum.has_copies || !has_launched) {
+    if (sum.has_copies) {
         DEVSYM__TRY(batch->is_on_device || sum.size_bytes == 0
                         ? issue_copies(transport, batch, has_launched, stream)
                         : cross_link(transport, batch, has_launched, stream));

@@ -16,14 +16,6 @@ void devsym__wake_for(devsym__transport *transport, uint64_t size_bytes) {
     }
 }
 
-void devsym__wake_early(devsym__transport *transport, uint64_t size_bytes) {
-    if (size_bytes >= DEVSYM__MIN_THREADED_BYTES) {
-        devsym__workers_wake(transport->workers,
-                             devsym__min(size_bytes / DEVSYM__BYTES_PER_THREAD,
-                                         devsym__workers_started(transport->workers) + 1));
-    }
-}
-
 void devsym__copy_pieces(const void *argument, const devsym__task *task) {
     const devsym__pieces *pieces = argument;
     for (size_t i = DEVSYM__FLOOR(pieces, task->start);
@@ -123,26 +115,25 @@ static bool is_pageable(const devsym__transport *transport, devsym__piece piece)
            backend->classify(piece.host + piece.size_bytes - 1).kind == DEVSYM__MEMORY_HOST;
 }
 
-/* Moves large pieces directly if they are pinned or `uses_driver`, and the rest through staging.
- * The three sets start empty. */
+/* Moves large pieces directly if they are pinned or `uses_driver`, and the rest through staging. */
 static devsym_status copy_mixed(transfer self, devsym__route route, const devsym__ranges *windows,
-                                bool uses_driver, devsym__ranges sets[3]) {
-    devsym__ranges *large = &sets[0], *direct = &sets[1], *staged = &sets[2];
+                                bool uses_driver) {
+    DEVSYM__SCOPED devsym__ranges large = {0}, direct = {0}, staged = {0};
     devsym__copy_list rest = *self.list;
     for (size_t i = 0; i < rest.large_pieces.count; i++) {
         const devsym__piece piece = rest.large_pieces.items[i];
         if ((uses_driver && is_pageable(self.transport, piece)) ||
             is_pinned(self.transport, self.way, &rest, i)) {
-            DEVSYM__TRY(devsym__add_range(large, piece.offset, piece.size_bytes));
+            DEVSYM__TRY(devsym__add_range(&large, piece.offset, piece.size_bytes));
         }
     }
-    DEVSYM__TRY(devsym__intersection(large, windows, direct));
-    DEVSYM__TRY(devsym__difference(windows, direct, staged));
-    rest.size_bytes = devsym__total_bytes(staged);
+    DEVSYM__TRY(devsym__intersection(&large, windows, &direct));
+    DEVSYM__TRY(devsym__difference(windows, &direct, &staged));
+    rest.size_bytes = devsym__total_bytes(&staged);
     self.list = &rest;
-    DEVSYM__TRY(devsym__pipe(self.transport, self.way, route, staged, handle_chunk, &self));
-    for (size_t i = 0; i < direct->count; i++) {
-        const devsym__range part = direct->items[i];
+    DEVSYM__TRY(devsym__pipe(self.transport, self.way, route, &staged, handle_chunk, &self));
+    for (size_t i = 0; i < direct.count; i++) {
+        const devsym__range part = direct.items[i];
         const devsym__piece piece =
             rest.large_pieces.items[DEVSYM__FLOOR(&rest.large_pieces, part.start)];
         devsym__batch batch = devsym__batch_of(route.segments, part.start, devsym__end_of(part),
@@ -150,7 +141,7 @@ static devsym_status copy_mixed(transfer self, devsym__route route, const devsym
         batch.is_pageable = uses_driver;
         DEVSYM__TRY(devsym__issue(self.transport, &batch, route.stream));
     }
-    return devsym__transport_wait(self.transport, route.stream);
+    return DEVSYM_OK;
 }
 
 static devsym_status transfer_windows(devsym__transport *transport, devsym__way way,
@@ -167,15 +158,8 @@ static devsym_status transfer_windows(devsym__transport *transport, devsym__way 
         }
         return devsym__pipe(transport, way, route, windows, handle_chunk, &self);
     }
-    devsym__ranges sets[3] = {{0}};
-    const devsym_status status = copy_mixed(self, route, windows, uses_driver, sets);
-    if (status != DEVSYM_OK) {
-        devsym__abandon_stream(transport, route.stream);
-    }
-    for (size_t i = 0; i < 3; i++) {
-        free(sets[i].items);
-    }
-    return status;
+    return devsym__wait_after(transport, route.stream,
+                              copy_mixed(self, route, windows, uses_driver));
 }
 
 devsym_status devsym__transfer_list(devsym__transport *transport, devsym__way way,
@@ -188,4 +172,15 @@ devsym_status devsym__transfer_list(devsym__transport *transport, devsym__way wa
     devsym__range window = {start, list->size_bytes - start};
     const devsym__ranges windows = devsym__one_range(&window);
     return transfer_windows(transport, way, route, list, &windows);
+}
+
+devsym_status devsym__fetch_to_staging(devsym__transport *transport, devsym__route route,
+                                       uint64_t size_bytes, devsym_status (*meanwhile)(void *),
+                                       void *argument) {
+    const devsym__batch batch = devsym__staged_batch(
+        transport, route.segments, 0, size_bytes, (uint64_t)transport->staging.bytes, DEVSYM__DOWN);
+    const devsym_status status = devsym__issue(transport, &batch, route.stream);
+    devsym__wake_for(transport, size_bytes);
+    return devsym__wait_after(transport, route.stream,
+                              status == DEVSYM_OK ? meanwhile(argument) : status);
 }

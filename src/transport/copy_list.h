@@ -34,9 +34,6 @@ void devsym__copy_pieces(const void *pieces, const devsym__task *task);
 /* Wakes the threads that a transfer of this size will use. Call it once for a small one. */
 void devsym__wake_for(devsym__transport *transport, uint64_t size_bytes);
 
-/* The same ahead of time, on a guess: it starts no thread. */
-void devsym__wake_early(devsym__transport *transport, uint64_t size_bytes);
-
 bool devsym__has_pinned_piece(const devsym__transport *transport, devsym__way way,
                               const devsym__copy_list *list);
 
@@ -48,6 +45,11 @@ void devsym__copy_chunk(devsym__transport *transport, devsym__way way,
  * anything has moved. */
 devsym_status devsym__transfer_list(devsym__transport *transport, devsym__way way,
                                     devsym__route route, const devsym__copy_list *list);
+
+/* Fetches an image that fits in staging to its start, and calls `meanwhile` before it waits. */
+devsym_status devsym__fetch_to_staging(devsym__transport *transport, devsym__route route,
+                                       uint64_t size_bytes, devsym_status (*meanwhile)(void *),
+                                       void *argument);
 
 /* ---- For a list's `copy` -------------------------------------------------------------------- */
 

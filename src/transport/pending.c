@@ -18,9 +18,7 @@ static devsym__pending *find_ticket(const devsym__transport *transport, uint64_t
 devsym_status devsym__pending_create(devsym__transport *transport, size_t size_bytes,
                                      devsym_stream stream, devsym__pending **created) {
     devsym__pending *pending = devsym__allocate_zeroed(1, size_bytes);
-    if (!pending) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__TRY(DEVSYM__NEED(pending));
     pending->stream = plain_handle(stream);
     pending->thread = pthread_self();
     transport->slabs->is_rounding = transport->call.is_async = true;
@@ -80,9 +78,8 @@ uint64_t devsym__pending_pinned(devsym__transport *transport, devsym__pending *p
     devsym__staging *staging = &transport->staging;
     uint64_t address = 0;
     staging->queued.max_bytes = staging->cap_bytes - staging->held_bytes;
-    devsym__hold_cause(true);
-    const devsym_status status = take(&staging->queued, &pending->pinned, size_bytes, &address);
-    devsym__hold_cause(false);
+    devsym_status status;
+    DEVSYM__QUIETLY(status = take(&staging->queued, &pending->pinned, size_bytes, &address));
     return status == DEVSYM_OK ? address : 0;
 }
 
@@ -109,8 +106,7 @@ devsym_status devsym__pending_queue(devsym__transport *transport, devsym__pendin
             ? transport->device->backend->record_event(pending->done, pending->stream)
             : issued;
     if (status != DEVSYM_OK) {
-        devsym__abandon_stream(transport, pending->stream);
-        return status;
+        return devsym__wait_after(transport, pending->stream, status);
     }
     devsym__pending **list = list_of(transport, pending);
     DL_APPEND(*list, pending);

@@ -142,34 +142,12 @@ static devsym_status run_pipeline(devsym__transport *transport, devsym__way way,
         status = way == DEVSYM__UP ? send(&self) : fetch(&self);
     }
     if (status != DEVSYM_OK) {
-        devsym__abandon_stream(transport, route.stream);
+        (void)devsym__wait_after(transport, route.stream, status);
     }
     for (size_t i = 0; i < event_count; i++) {
         devsym__device_give_event(transport->device, self.events[i]);
     }
     return status;
-}
-
-/* The device is used only if a window needs it, since even that may wait for other streams. Both
- * vectors start empty. */
-static devsym_status fetch_mixed(devsym__transport *transport, devsym__route route,
-                                 const devsym__ranges *windows, devsym__chunk_handler handle,
-                                 void *argument, devsym__segments *parts, devsym__ranges *rest) {
-    DEVSYM__TRY(devsym__clip_segments(route.segments, windows, parts));
-    for (size_t i = 0; i < parts->count; i++) {
-        DEVSYM__TRY(devsym__add_range(rest, parts->items[i].offset, parts->items[i].size_bytes));
-    }
-    parts->count = 0;
-    DEVSYM__TRY(devsym__clip_segments(route.on_host, windows, parts));
-    DEVSYM__TRY(rest->count ? run_pipeline(transport, DEVSYM__DOWN, route, rest, handle, argument)
-                            : DEVSYM_OK);
-    for (size_t i = 0; i < parts->count; i++) {
-        const devsym__segment part = parts->items[i];
-        transport->device->downloaded_bytes += part.size_bytes;
-        DEVSYM__TRY(
-            handle(argument, (char *)part.device, part.offset, part.offset + part.size_bytes));
-    }
-    return DEVSYM_OK;
 }
 
 devsym_status devsym__pipe(devsym__transport *transport, devsym__way way, devsym__route route,
@@ -178,13 +156,23 @@ devsym_status devsym__pipe(devsym__transport *transport, devsym__way way, devsym
     if (!route.on_host) {
         return run_pipeline(transport, way, route, windows, handle, argument);
     }
-    devsym__segments parts = {0};
-    devsym__ranges rest = {0};
-    const devsym_status status =
-        fetch_mixed(transport, route, windows, handle, argument, &parts, &rest);
-    free(parts.items);
-    free(rest.items);
-    return status;
+    DEVSYM__SCOPED devsym__segments on_device = {0}, on_host = {0};
+    DEVSYM__SCOPED devsym__ranges rest = {0};
+    DEVSYM__TRY(devsym__clip_segments(route.segments, windows, &on_device));
+    DEVSYM__TRY(devsym__clip_segments(route.on_host, windows, &on_host));
+    DEVSYM__EACH(part, &on_device) {
+        DEVSYM__TRY(devsym__add_range(&rest, part->offset, part->size_bytes));
+    }
+    /* The device is used only if a window needs it, since even that may wait for other streams. */
+    if (rest.count > 0) {
+        DEVSYM__TRY(run_pipeline(transport, DEVSYM__DOWN, route, &rest, handle, argument));
+    }
+    DEVSYM__EACH(part, &on_host) {
+        transport->device->downloaded_bytes += part->size_bytes;
+        DEVSYM__TRY(
+            handle(argument, (char *)part->device, part->offset, part->offset + part->size_bytes));
+    }
+    return DEVSYM_OK;
 }
 
 typedef struct {
@@ -220,13 +208,9 @@ static devsym_status copy_image_directly(devsym__transport *transport, devsym__w
             devsym__batch_of(route.segments, windows->items[i].start,
                              devsym__end_of(windows->items[i]), (uint64_t)image, way);
         batch.is_pageable = true;
-        const devsym_status status = devsym__issue(transport, &batch, route.stream);
-        if (status != DEVSYM_OK) {
-            devsym__abandon_stream(transport, route.stream);
-            return status;
-        }
+        DEVSYM__TRY(devsym__issue(transport, &batch, route.stream));
     }
-    return devsym__transport_wait(transport, route.stream);
+    return DEVSYM_OK;
 }
 
 devsym_status devsym__pipe_image(devsym__transport *transport, devsym__way way, devsym__route route,
@@ -235,7 +219,8 @@ devsym_status devsym__pipe_image(devsym__transport *transport, devsym__way way, 
         devsym__expect_transfer(transport, way, route.segments->count, 0,
                                 devsym__total_bytes(windows));
         if (devsym__is_staging_pageable(&transport->staging)) {
-            return copy_image_directly(transport, way, route, windows, image);
+            return devsym__wait_after(transport, route.stream,
+                                      copy_image_directly(transport, way, route, windows, image));
         }
     }
     image_copy self = {devsym__total_bytes(windows) >= DEVSYM__MAX_CHUNK_BYTES ? transport->workers

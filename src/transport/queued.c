@@ -24,13 +24,9 @@ devsym_status devsym__pending_prepare(devsym__transport *transport, devsym__pend
     if (table_size == 0) {
         return DEVSYM_OK;
     }
-    devsym__move *table = devsym__allocate(table_size, sizeof *table);
-    if (!table) {
-        return DEVSYM_ERROR_NO_MEMORY;
-    }
+    DEVSYM__SCOPED devsym__move *table = devsym__allocate(table_size, sizeof *table);
+    DEVSYM__TRY(DEVSYM__NEED(table));
     devsym__write_table(batch, table, table_size);
-    const devsym_status status =
-        devsym__pending_copy(transport, pending, table, table_size * sizeof *table, &batch->table);
-    devsym__discard(table);
-    return status;
+    return devsym__pending_copy(transport, pending, table, table_size * sizeof *table,
+                                &batch->table);
 }

@@ -85,9 +85,7 @@ static void grow(devsym__staging *staging, devsym__device *device, uint64_t want
                                2 * size_bytes > room_of(staging);
     if (is_worthwhile && size_bytes > staging->size_bytes && size_bytes <= most_bytes) {
         staging->debt_bytes = 0;
-        devsym__hold_cause(true);
-        (void)pin_block(staging, device, size_bytes);
-        devsym__hold_cause(false);
+        DEVSYM__QUIETLY(pin_block(staging, device, size_bytes));
         use_last_block(staging);
     }
 }
@@ -100,9 +98,7 @@ void devsym__staging_expect(devsym__staging *staging, devsym__device *device, ui
     staging->debt_bytes += debt_bytes;
     if (!staging->table && devsym__would_pin(staging, 0)) {
         staging->debt_bytes -= DEVSYM__MIN_PINNING_DEBT_BYTES;
-        devsym__hold_cause(true);
-        (void)devsym__staging_pin(staging, device);
-        devsym__hold_cause(false);
+        DEVSYM__QUIETLY(devsym__staging_pin(staging, device));
     }
     if (staging->table) {
         use_last_block(staging);

@@ -41,9 +41,7 @@ void devsym__want_kernels(devsym__transport *transport) {
 void devsym__want_move_kernel(devsym__transport *transport) {
     if (!transport->call.is_async) {
         devsym__want_kernels(transport);
-        devsym__hold_cause(true);
-        (void)devsym__staging_pin(&transport->staging, transport->device);
-        devsym__hold_cause(false);
+        DEVSYM__QUIETLY(devsym__staging_pin(&transport->staging, transport->device));
     }
 }
 
@@ -123,8 +121,11 @@ devsym_status devsym__refuse_capture(devsym__transport *transport, devsym_stream
     return DEVSYM_OK;
 }
 
-void devsym__abandon_stream(devsym__transport *transport, devsym_stream stream) {
-    devsym__hold_cause(true);
-    (void)devsym__transport_wait(transport, stream);
-    devsym__hold_cause(false);
+devsym_status devsym__wait_after(devsym__transport *transport, devsym_stream stream,
+                                 devsym_status status) {
+    if (status == DEVSYM_OK) {
+        return devsym__transport_wait(transport, stream);
+    }
+    DEVSYM__QUIETLY(devsym__transport_wait(transport, stream));
+    return status;
 }

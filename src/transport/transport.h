@@ -84,8 +84,9 @@ void devsym__expect_transfer(devsym__transport *transport, devsym__way way, size
 /* Blocks until `stream`, the only one that uses staging, is done, and so frees staging. */
 devsym_status devsym__transport_wait(devsym__transport *transport, devsym_stream stream);
 
-/* The same after a failure, whose cause it keeps. */
-void devsym__abandon_stream(devsym__transport *transport, devsym_stream stream);
+/* The same after work whose result is `status`. A failure is passed on, with its cause. */
+devsym_status devsym__wait_after(devsym__transport *transport, devsym_stream stream,
+                                 devsym_status status);
 
 /* Creates the side stream on first use. */
 devsym_status devsym__side_stream(devsym__transport *transport, devsym_stream *stream);

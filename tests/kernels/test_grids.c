@@ -6,7 +6,7 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
-#include "ops/array_types.h"
+#include "base/array_types.h"
 #ifdef __cplusplus
 }
 #endif

@@ -1,6 +1,6 @@
-/* Recognises the ready-made types of <devsym/array.h> and <devsym/grid.h>. */
-#ifndef DEVSYM_OPS_ARRAY_TYPES_H
-#define DEVSYM_OPS_ARRAY_TYPES_H
+/* Recognises the ready-made types of <devsym/array.h>, <devsym/grid.h> and <devsym/interop.h>. */
+#ifndef DEVSYM_BASE_ARRAY_TYPES_H
+#define DEVSYM_BASE_ARRAY_TYPES_H
 
 #include <devsym/grid.h>
 #include <stdbool.h>
@@ -10,12 +10,14 @@ typedef enum devsym__number_type {
 #define DEVSYM__ELEMENT_ENUMERATOR(suffix, T) DEVSYM__ELEMENT_##suffix,
     DEVSYM__ELEMENT_TYPES(DEVSYM__ELEMENT_ENUMERATOR)
 #undef DEVSYM__ELEMENT_ENUMERATOR
+    DEVSYM__TENSOR_ELEMENT /* one that only tensors have, and no operation takes */
 } devsym__number_type;
 
+/* These are DLPack's codes. */
 typedef enum devsym__number_kind {
-    DEVSYM__NUMBER_REAL,
     DEVSYM__NUMBER_SIGNED,
-    DEVSYM__NUMBER_UNSIGNED
+    DEVSYM__NUMBER_UNSIGNED,
+    DEVSYM__NUMBER_REAL
 } devsym__number_kind;
 
 #define DEVSYM__NUMBER_KIND(T) \
@@ -27,7 +29,7 @@ typedef struct devsym__array_type {
     bool is_grid;
     bool is_read_only;
     devsym__number_type element;
-    devsym__number_kind number_kind;
+    unsigned number_kind; /* a devsym__number_kind, or another of DLPack's codes */
     size_t element_bytes;
     const char *element_name; /* as in C: "float", "int32_t" */
 } devsym__array_type;
