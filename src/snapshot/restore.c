@@ -96,7 +96,8 @@ static void settle(devsym__restorer *self, size_t number) {
     uint32_t element_sizes = 0;
     DEVSYM__EACH_RECORD_IN(record, &table->records,
                            (&(devsym__block){device, 0, symbol->type->size_bytes, 0, 0})) {
-        element_sizes |= devsym__is_owner(record->roles) ? devsym__size_bit(record->site) : 0;
+        element_sizes |=
+            devsym__is_owner(record->roles) ? devsym__size_bit(record->site->element_bytes) : 0;
     }
     devsym__note_pointers(self->engine, symbol, devsym__is_global(symbol) ? element_sizes : 0);
 }

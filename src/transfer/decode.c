@@ -184,3 +184,70 @@ devsym_status devsym__decode_shapes(devsym__mirror *mirror, const devsym__shapes
     }
     return DEVSYM_OK;
 }
+
+/* ---- Empty arrays --------------------------------------------------------------------------- */
+
+/* A view of an empty array, such as `end` in a {begin, end} pair, is NULL on the device too. */
+static size_t list_empties(const void *argument, devsym__chunk chunk, void *found) {
+    const devsym__tape *tape = argument;
+
+    uint32_t *entries = found;
+    size_t count = 0;
+    for (size_t i = chunk.begin; i < chunk.end; i++) {
+        const uint32_t roles = devsym__roles_of(tape, i);
+        const bool is_empty =
+            !tape->places.items[i].start &&
+            !(roles & (DEVSYM__ROLE_SCRATCH | DEVSYM__ROLE_FIXED)) &&
+            (roles & (tape->entries.items[i].start ? DEVSYM__ROLE_VIEW : DEVSYM__ROLE_COUNTED));
+        if (is_empty && entries) {
+            entries[count] = (uint32_t)i;
+        }
+        count += is_empty;
+    }
+    return count;
+}
+
+typedef struct {
+    const devsym__mirror *mirror;
+    const devsym__shape *shape;
+    bool takes_back;
+} lending;
+
+static void lend_chunk(void *argument, devsym__chunk chunk) {
+    const lending *self = argument;
+    const devsym__tape *tape = &self->shape->tape;
+    for (size_t i = chunk.begin; i < chunk.end; i++) {
+        const uint32_t entry = self->shape->empties.items[i];
+        const uint64_t pointer = devsym__load_address(tape->entries.items[entry].field);
+        const uint64_t copy =
+            pointer ? devsym__copy_of(self->mirror, tape->places.items[entry].field, 0) : 0;
+        if (copy && devsym__load_address(copy) == (self->takes_back ? pointer : 0)) {
+            devsym__store_address(copy, self->takes_back ? 0 : pointer);
+        }
+    }
+}
+
+static void lend_empties(const devsym__mirror *mirror, const devsym__shapes *shapes,
+                         bool takes_back) {
+    DEVSYM__EACH(shape, shapes) {
+        const size_t count = (*shape)->empties.count;
+        devsym__for_heavy_chunks(mirror->engine->workers, count,
+                                 (*shape)->has_single_fields ? count : 0, lend_chunk,
+                                 &(lending){mirror, *shape, takes_back});
+    }
+}
+
+devsym_status devsym__run_with_empties(const devsym__mirror *mirror, const devsym__shapes *shapes,
+                                       devsym_status (*run)(void *), void *argument) {
+    DEVSYM__EACH(shape, shapes) {
+        const devsym__tape *tape = &(*shape)->tape;
+        if (!(*shape)->empties.items && !(tape->traits & DEVSYM__TRAIT_RIGID)) {
+            DEVSYM__TRY(DEVSYM__COLLECT(mirror->engine->workers, &(*shape)->empties,
+                                        tape->entries.count, list_empties, tape));
+        }
+    }
+    lend_empties(mirror, shapes, false);
+    const devsym_status status = run(argument);
+    lend_empties(mirror, shapes, true);
+    return status;
+}

@@ -100,6 +100,20 @@ static devsym_status add_all_changed(download *self) {
     return DEVSYM_OK;
 }
 
+typedef struct {
+    const devsym__mirror *mirror;
+    devsym__shape *shape;
+    size_t difference;
+} comparison;
+
+static devsym_status replay_shape(void *argument) {
+    comparison *self = argument;
+    return devsym__replay(&(devsym__replaying){.options = &self->mirror->engine->tracing,
+                                               .tape = &self->shape->tape,
+                                               .mirror = &self->mirror->guide},
+                          &self->difference);
+}
+
 /* A description that follows pointers may read another symbol's memory, so all are changed if one
  * is. */
 static devsym_status replay_on_mirror(void *argument) {
@@ -108,17 +122,15 @@ static devsym_status replay_on_mirror(void *argument) {
     const devsym__shapes *shapes = &self->engine->shapes;
     const bool is_decoded = needs_decoding(shapes);
     for (size_t i = 0; i < shapes->count; i++) {
-        size_t difference = 0;
-        if (is_decoded || devsym__has_same_patches(mirror, shapes->items[i])) {
-            DEVSYM__TRY(devsym__replay(&(devsym__replaying){.options = &self->engine->tracing,
-                                                            .tape = &shapes->items[i]->tape,
-                                                            .mirror = &mirror->guide},
-                                       &difference));
+        comparison one = {mirror, shapes->items[i], 0};
+        if (is_decoded || devsym__has_same_patches(mirror, one.shape)) {
+            DEVSYM__TRY(devsym__run_with_empties(mirror, &(devsym__shapes){&one.shape, 1, 0},
+                                                 replay_shape, &one));
         }
-        if (difference != DEVSYM__NO_ENTRY && is_decoded) {
+        if (one.difference != DEVSYM__NO_ENTRY && is_decoded) {
             return add_all_changed(self);
         }
-        if (difference != DEVSYM__NO_ENTRY) {
+        if (one.difference != DEVSYM__NO_ENTRY) {
             DEVSYM__TRY(add_changed(self, i));
         }
     }

@@ -274,6 +274,11 @@ static devsym_status run_trace(void *argument) {
                          self->roots.items, self->roots.count, &self->shape.tape);
 }
 
+static devsym_status run_for_host(void *argument) {
+    devsym__reading *self = argument;
+    return devsym__run_with_empties(&self->mirror, self->hosts, run_trace, self);
+}
+
 static devsym_status open_mirror(devsym__reading *self, const devsym__shapes *shapes) {
     devsym__mirror *mirror = &self->mirror;
     if (mirror->plan) {
@@ -313,5 +318,5 @@ devsym_status devsym__trace_mirror(devsym__reading *self,
     mirror->guide.follow = follow;
     mirror->guide.refusal = refusal;
     return devsym__mirror_run(mirror, !self->hosts && (self->roles & DEVSYM__ROLE_HOST_ONLY),
-                              run_trace, self);
+                              self->hosts ? run_for_host : run_trace, self);
 }

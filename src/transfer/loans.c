@@ -43,15 +43,23 @@ static uint32_t find_exchangeable(devsym__engine *engine, devsym__symbols symbol
     return sizes;
 }
 
+/* Payloads that may lead to each other, and so are lent together. */
+typedef struct {
+    size_t first, end;              /* in `offered` */
+    const devsym__symbol *borrower; /* the latest */
+} lot;
+
 typedef struct {
     devsym__engine *engine;
     devsym__symbols symbols;
     devsym__symbol_vector read; /* the globals whose structs were fetched */
     devsym__segments segments;
     DEVSYM__VECTOR(char) bytes;
-    devsym__index recorded; /* the pointers in one struct: value -> offset */
-    devsym__index moved;    /* keys only: the values that it has now, and had in no field */
-    devsym__index lenders;  /* the start of each payload of the symbols -> its mapping */
+    devsym__index recorded;   /* the pointers in one struct: value -> offset */
+    devsym__index moved;      /* keys only: the values that it has now, and had in no field */
+    devsym__payloads offered; /* all that the symbols have; these are no references */
+    DEVSYM__VECTOR(lot) lots;
+    devsym__intervals lot_numbers; /* by device memory */
 } inquiry;
 
 static devsym_status fetch_structs(inquiry *self) {
@@ -96,79 +104,100 @@ static devsym_status list_recorded(inquiry *self, const devsym__symbol *symbol) 
     return DEVSYM__SORT(&self->recorded);
 }
 
+static bool holds(const devsym__payload *payload, uint64_t address) {
+    return address - payload->content.start <= payload->content.size_bytes;
+}
+
 static devsym_status list_moved(inquiry *self, size_t number) {
-    DEVSYM__TRY(list_recorded(self, self->read.items[number]));
+    const devsym__symbol *symbol = self->read.items[number];
+    const uint64_t fetched = (uint64_t)self->bytes.items + self->segments.items[number].offset;
     self->moved.count = 0;
+    if (symbol->adopted) {
+        /* Its only pointer is its first field. */
+        const uint64_t value = devsym__load_address(fetched);
+        return holds(symbol->borrowed.items[0], value) ? DEVSYM_OK
+                                                       : devsym__index_add(&self->moved, value, 0);
+    }
+    DEVSYM__TRY(list_recorded(self, symbol));
     DEVSYM__EACH(pointer, &self->recorded) {
-        const uint64_t value = devsym__load_address(
-            (uint64_t)self->bytes.items + self->segments.items[number].offset + pointer->value);
-        DEVSYM__TRY(devsym__index_find(&self->recorded, value) && (value || !pointer->key)
-                        ? DEVSYM_OK
-                        : devsym__index_add(&self->moved, value, 0));
+        const uint64_t value = devsym__load_address(fetched + pointer->value);
+        if (!devsym__index_find(&self->recorded, value) || (!value && pointer->key)) {
+            DEVSYM__TRY(devsym__index_add(&self->moved, value, 0));
+        }
     }
     return DEVSYM_OK;
 }
 
-static bool holds(const devsym__payload *payload, uint64_t address) {
-    return payload && address - payload->content.start <= payload->content.size_bytes;
+/* Makes a lot of the payloads that have been offered since the last one. */
+static devsym_status end_lot(inquiry *self) {
+    const lot added = {self->lots.count > 0 ? self->lots.items[self->lots.count - 1].end : 0,
+                       self->offered.count, NULL};
+    for (size_t i = added.first; i < added.end; i++) {
+        const devsym__range content = self->offered.items[i]->content;
+        /* A pointer may be just past its array. */
+        DEVSYM__TRY(devsym__add_interval(&self->lot_numbers, content.start, content.size_bytes + 1,
+                                         (uint32_t)self->lots.count));
+    }
+    return DEVSYM__PUSH(&self->lots, added);
 }
 
-/* What its pointers lead to is not known, so it borrows all of the lender's arrays. */
-static devsym_status borrow(devsym__symbol *symbol, const devsym__mapping *lender) {
-    DEVSYM__TRY(DEVSYM__RESERVE(&symbol->borrowed, lender->table.payloads.count));
-    DEVSYM__EACH(item, &lender->table.payloads) {
-        devsym__payload *payload = (devsym__payload *)item->value;
+/* A symbol's own arrays are one lot, and what it has adopted or borrowed is another. */
+static devsym_status offer(inquiry *self, devsym__symbol *symbol, uint64_t mark) {
+    devsym__mapping *mapping = symbol->mapping;
+    for (size_t i = 0; mapping->mark != mark && i < mapping->table.payloads.count; i++) {
+        devsym__payload *payload = (devsym__payload *)mapping->table.payloads.items[i].value;
         if (payload && !payload->is_struct) {
-            payload->references++;
-            symbol->borrowed.items[symbol->borrowed.count++] = payload;
+            DEVSYM__TRY(DEVSYM__PUSH(&self->offered, payload));
         }
     }
+    symbol->mark = mapping->mark = mark;
+    DEVSYM__TRY(end_lot(self));
+    DEVSYM__TRY(DEVSYM__APPEND(&self->offered, symbol->borrowed.items, symbol->borrowed.count));
+    return end_lot(self);
+}
+
+static devsym_status borrow(const inquiry *self, devsym__symbol *symbol, lot *wanted) {
+    for (size_t i = wanted->first; wanted->borrower != symbol && i < wanted->end; i++) {
+        DEVSYM__TRY(DEVSYM__PUSH(&symbol->borrowed, self->offered.items[i]));
+        self->offered.items[i]->references++;
+    }
+    wanted->borrower = symbol;
     return DEVSYM_OK;
 }
 
 /* An earlier loan that it no longer points into goes to the call's symbols, which may do so. */
 static devsym_status review_loans(inquiry *self, devsym__symbol *symbol) {
-    bool is_in_use = symbol->adopted != NULL;
-    DEVSYM__EACH(payload, &symbol->borrowed) {
+    const size_t own_count = symbol->adopted ? 1 : 0;
+    bool is_in_use = false;
+    for (size_t i = own_count; i < symbol->borrowed.count; i++) {
         DEVSYM__EACH(pointer, &self->moved) {
-            is_in_use |= holds(*payload, pointer->key);
+            is_in_use |= holds(symbol->borrowed.items[i], pointer->key);
         }
     }
-    if (!is_in_use) {
-        DEVSYM__TRY(DEVSYM__APPEND(&self->symbols.items[0]->borrowed, symbol->borrowed.items,
-                                   symbol->borrowed.count));
-        symbol->borrowed.count = 0;
+    if (!is_in_use && symbol->borrowed.count > own_count) {
+        DEVSYM__TRY(DEVSYM__APPEND(&self->symbols.items[0]->borrowed,
+                                   symbol->borrowed.items + own_count,
+                                   symbol->borrowed.count - own_count));
+        symbol->borrowed.count = own_count;
     }
-    const uint64_t mark = ++self->engine->last_id;
     DEVSYM__EACH(pointer, &self->moved) {
-        const devsym__pair *found = devsym__index_floor(&self->lenders, pointer->key);
-        devsym__mapping *lender = found ? (devsym__mapping *)found->value : NULL;
-        if (lender && lender->mark != mark &&
-            holds(devsym__payload_at(&lender->table, found->key), pointer->key)) {
-            lender->mark = mark;
-            DEVSYM__TRY(borrow(symbol, lender));
+        DEVSYM__EACH_MEETING(hit, &self->lot_numbers, pointer->key, 1) {
+            DEVSYM__TRY(borrow(self, symbol, &self->lots.items[hit->value]));
         }
     }
     return DEVSYM_OK;
 }
 
 static bool is_readable(const devsym__symbol *symbol, uint32_t sizes) {
-    return (symbol->element_sizes & sizes) && symbol->mapping && !symbol->is_stale &&
-           !symbol->is_unloaded && symbol->root->symbol &&
-           !devsym__has_shut_down(symbol->root->variable.global);
+    return (symbol->element_sizes & sizes) && symbol->root->symbol && devsym__is_sound(symbol);
 }
 
 static devsym_status lend_to_others(inquiry *self, uint32_t sizes) {
     const uint64_t mark = ++self->engine->last_id;
     DEVSYM__EACH(symbol, &self->read) {
-        devsym__mapping *mapping = (*symbol)->mapping;
-        for (size_t i = 0; mapping->mark != mark && i < mapping->table.payloads.count; i++) {
-            DEVSYM__TRY(devsym__index_add(&self->lenders, mapping->table.payloads.items[i].key,
-                                          (uint64_t)mapping));
-        }
-        (*symbol)->mark = mapping->mark = mark;
+        DEVSYM__TRY(offer(self, *symbol, mark));
     }
-    DEVSYM__TRY(DEVSYM__SORT(&self->lenders));
+    DEVSYM__TRY(devsym__seal_intervals(&self->lot_numbers, self->engine->workers));
     self->read.count = 0;
     for (devsym__symbol *other = self->engine->pointing_globals; other; other = other->next) {
         if (other->mark != mark && is_readable(other, sizes)) {
@@ -188,40 +217,29 @@ static devsym_status lend_to_others(inquiry *self, uint32_t sizes) {
     return DEVSYM_OK;
 }
 
-static devsym_status inquire(inquiry *self, uint32_t sizes) {
-    for (size_t i = 0; i < self->symbols.count; i++) {
-        devsym__symbol *symbol = self->symbols.items[i];
-        if (is_readable(symbol, sizes)) {
-            DEVSYM__TRY(DEVSYM__PUSH(&self->read, symbol));
-        }
-    }
-    if (self->read.count > 0) {
-        DEVSYM__TRY(fetch_structs(self));
-    }
-    for (size_t i = 0; i < self->read.count; i++) {
-        DEVSYM__TRY(list_moved(self, i));
-        if (self->moved.count > 0) {
-            return lend_to_others(self, sizes);
-        }
-    }
-    return DEVSYM_OK;
-}
-
 devsym_status devsym__lend_exchanged(devsym__engine *engine, devsym__symbols symbols) {
     const uint32_t sizes = engine->pointing_globals ? find_exchangeable(engine, symbols) : 0;
     if (!sizes) {
         return DEVSYM_OK;
     }
-    /* The statistics count the user's data only. */
-    const uint64_t downloaded_bytes = engine->device.downloaded_bytes;
     inquiry self = {.engine = engine, .symbols = symbols};
-    const devsym_status status = inquire(&self, sizes);
-    engine->device.downloaded_bytes = downloaded_bytes;
-    free(self.read.items);
-    free(self.segments.items);
-    devsym__discard(self.bytes.items);
-    free(self.recorded.items);
-    free(self.moved.items);
-    free(self.lenders.items);
-    return status;
+    DEVSYM__SCOPE(&self.read, &self.segments, &self.bytes, &self.recorded, &self.moved,
+                  &self.offered, &self.lots, &self.lot_numbers);
+    DEVSYM__UNCOUNTED(&engine->device);
+    for (size_t i = 0; i < self.symbols.count; i++) {
+        devsym__symbol *symbol = self.symbols.items[i];
+        if (is_readable(symbol, sizes)) {
+            DEVSYM__TRY(DEVSYM__PUSH(&self.read, symbol));
+        }
+    }
+    if (self.read.count > 0) {
+        DEVSYM__TRY(fetch_structs(&self));
+    }
+    for (size_t i = 0; i < self.read.count; i++) {
+        DEVSYM__TRY(list_moved(&self, i));
+        if (self.moved.count > 0) {
+            return lend_to_others(&self, sizes);
+        }
+    }
+    return DEVSYM_OK;
 }

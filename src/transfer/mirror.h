@@ -116,4 +116,10 @@ devsym_status devsym__index_contexts(devsym__mirror *mirror, const devsym__shape
 devsym_status devsym__decode_shapes(devsym__mirror *mirror, const devsym__shapes *shapes,
                                     bool are_unchanged);
 
+/* The device has NULL for an empty array, while the host keeps its pointer. A count may depend on
+ * that pointer, as `p ? n : 0` does. So this gives the mirror the host's pointers while it calls
+ * `run`, and descriptions say what they will say on the host once that has been written. */
+devsym_status devsym__run_with_empties(const devsym__mirror *mirror, const devsym__shapes *shapes,
+                                       devsym_status (*run)(void *), void *argument);
+
 #endif

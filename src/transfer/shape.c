@@ -374,6 +374,7 @@ void devsym__shape_destroy(devsym__shape *shape) {
         }
     }
     free(shape->codes.items);
+    devsym__recycle(shape->empties.items);
     free(shape->grids.items);
     free(shape->input_members.items);
     devsym__recycle(shape->objects.items);

@@ -38,6 +38,8 @@ typedef struct devsym__shape {
     devsym__device_spans spans[DEVSYM__SELECTIONS];
     DEVSYM__VECTOR(devsym__grid_piece) grids; /* written beside the runs; offsets are addresses */
     devsym__ranges input_members;
+    DEVSYM__VECTOR(uint32_t)
+    empties; /* the entries of arrays with no elements, and of views of those */
     bool has_writes, has_spans[DEVSYM__SELECTIONS], has_writable;
     uint64_t protection;    /* the number of the unwritable set that it was last told of */
     bool is_replaced;       /* for a moment, by a download's reading */

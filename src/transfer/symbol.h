@@ -17,7 +17,8 @@ typedef struct devsym__symbol {
     struct devsym__shape *shapes[2];
     /* Another framework's memory, or NULL. Each upload borrows it. */
     devsym__payload *adopted;
-    /* Memory outside its mapping that its struct may point to, until its next upload. */
+    /* Memory outside its mapping that its struct may point to, until its next upload. An adopted
+     * symbol's own comes first. */
     devsym__payloads borrowed;
     void *own_memory; /* such as an adopted symbol's type and host struct; freed with the symbol */
     /* The device failed in mid-copy, so its contents are unknown until an upload succeeds. */

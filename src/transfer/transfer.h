@@ -97,9 +97,9 @@ void devsym__note_pointers(devsym__engine *engine, devsym__symbol *symbol, uint3
  * to another global, that one borrows it. */
 devsym_status devsym__lend_exchanged(devsym__engine *engine, devsym__symbols symbols);
 
-/* The bit of `element_sizes` for a site. */
-static inline uint32_t devsym__size_bit(const devsym__site *site) {
-    return 1u << site->element_bytes % 31;
+/* The bit of `element_sizes` for elements of this size. */
+static inline uint32_t devsym__size_bit(uint64_t element_bytes) {
+    return 1u << element_bytes % 31;
 }
 
 #endif

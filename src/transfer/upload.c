@@ -234,11 +234,12 @@ static devsym_status prepare(upload *self) {
 static uint32_t element_sizes_of(const devsym__tape *tape, const devsym__root *root) {
     const size_t visit = devsym__visit_of(tape, root->entry + 2);
     const devsym__range own = {root->address, root->type->size_bytes};
-    uint32_t sizes = 0;
+    const devsym__payload *adopted = root->symbol->adopted;
+    uint32_t sizes = adopted ? devsym__size_bit(adopted->alignment) : 0;
     for (size_t i = root->entry + 2; i < devsym__end_of_visit(tape, visit); i++) {
         const devsym__step step = devsym__step_at(tape, i);
         if (devsym__is_owner(step.statement->roles) && step.field - own.start < own.size_bytes) {
-            sizes |= devsym__size_bit(step.statement->key.site);
+            sizes |= devsym__size_bit(step.statement->element_bytes);
         }
     }
     return sizes;

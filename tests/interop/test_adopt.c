@@ -8,12 +8,14 @@
 #include <stdio.h>
 
 DEVSYM_GLOBAL(devsym_array_f32, adopt_array);
+DEVSYM_GLOBAL(devsym_array_f32, adopt_partner);
 DEVSYM_GLOBAL(devsym_array_u32, adopt_words);
 DEVSYM_GLOBAL(devsym_array_f64, adopt_doubles);
 DEVSYM_GLOBAL(devsym_grid_f32, adopt_grid);
 DEVSYM_CONSTANT(devsym_const_array_f32, adopt_input);
 
 #define ARRAY "adopt_array", DEVSYM_TYPE_OF(devsym_array_f32)
+#define PARTNER "adopt_partner", DEVSYM_TYPE_OF(devsym_array_f32)
 #define GRID "adopt_grid", DEVSYM_TYPE_OF(devsym_grid_f32)
 #define INPUT "adopt_input", DEVSYM_TYPE_OF(devsym_const_array_f32)
 #define ADOPT(global, lent) devsym_adopt_dlpack(registry, global, &(lent)->versioned, NULL)
@@ -69,6 +71,37 @@ TEST(kernels_use_the_owners_memory_in_place) {
     ck_assert_float_eq(float_on_device(target->data, 99999), 2 * 99999);
     ck_assert_uint_lt(STAT(UPLOADED_BYTES), 1000);
     ck_assert_uint_eq(STAT(PAYLOAD_BYTES), 0);
+}
+
+DEVSYM_KERNEL(adopt_exchange, size_t i) {
+    float *const data = adopt_array.data + i;
+    adopt_array.data = adopt_partner.data;
+    adopt_partner.data = data;
+}
+
+TEST(memory_that_a_kernel_gave_another_global_goes_back_only_after_that_one) {
+    loan *first = lend(10), *second = lend(10);
+    OK(ADOPT(ARRAY, first));
+    OK(ADOPT(PARTNER, second));
+    DEVSYM_LAUNCH(adopt_exchange, 1);
+    OK(devsym_release(registry, "adopt_array"));
+    ck_assert_int_eq(first->returns, 0);
+    OK(devsym_release(registry, "adopt_partner"));
+    ck_assert(first->returns == 1 && second->returns == 1);
+}
+
+TEST(a_double_buffer_that_adopts_anew_each_step_keeps_only_what_kernels_reach) {
+    loan *own = lend(10), *before = NULL, *latest = lend(10);
+    OK(ADOPT(PARTNER, own));
+    OK(ADOPT(ARRAY, latest));
+    for (int step = 0; step < 4; step++) {
+        DEVSYM_LAUNCH(adopt_exchange, 1);
+        loan *next = lend(10);
+        OK(ADOPT(ARRAY, next));
+        ck_assert(latest->returns == 0 && (!before || before->returns == 1));
+        before = latest;
+        latest = next;
+    }
 }
 
 TEST(the_deleter_runs_once_at_the_last_release) {

@@ -12,6 +12,7 @@ enum {
 
 DEVSYM_GLOBAL(int_array, buffers_front);
 DEVSYM_GLOBAL(int_array, buffers_back);
+DEVSYM_GLOBAL(int_array, buffers_third);
 
 /* Afterwards the device's front has 2s, and its back 1s. */
 static void upload_and_exchange(int_array *front, int_array *back) {
@@ -41,6 +42,22 @@ TEST(a_release_of_one_of_two_exchanged_globals_leaves_the_other_alone) {
     REGISTER_OBJECT("newcomer", int_array, new_slice(new_filled(COUNT, 9), COUNT));
     OK(devsym_upload(registry, "newcomer"));
     REQUIRE(global_is_filled("buffers_back", 1));
+}
+
+TEST(an_array_that_passes_through_a_second_global_outlives_both) {
+    REGISTER("buffers_third", int_array, new_slice(new_filled(COUNT, 3), COUNT));
+    upload_and_exchange(new_slice(new_filled(COUNT, 1), COUNT),
+                        new_slice(new_filled(COUNT, 2), COUNT));
+    OK(devsym_release(registry, "buffers_front"));
+    SWAP_ON_DEVICE(DEVICE_STRUCT(int_array, "buffers_back")->data,
+                   DEVICE_STRUCT(int_array, "buffers_third")->data);
+    OK(devsym_release(registry, "buffers_back"));
+    static const char *const newcomers[] = {"first", "second", "third"};
+    for (size_t i = 0; i < 3; i++) {
+        REGISTER_OBJECT(newcomers[i], int_array, new_slice(new_filled(COUNT, 9), COUNT));
+        OK(devsym_upload(registry, newcomers[i]));
+    }
+    REQUIRE(global_is_filled("buffers_third", 1));
 }
 
 /* ---- Scratch -------------------------------------------------------------------------------- */

@@ -58,6 +58,30 @@ PATH_TEST(an_optional_array_that_a_kernel_removed_is_gone_on_the_host) {
     }
 }
 
+/* The device has NULL in both layers, so it cannot tell which of them has memory on the host. */
+PATH_TEST(a_count_cannot_come_back_beside_the_pointer_of_an_empty_optional_array) {
+    int *const unused = new_sequence(1, 0);
+    for (int has_other_changes = 0; has_other_changes < 2; has_other_changes++) {
+        optional_layer layers[] = {{NULL, new_sequence(2, 0), 5, 2}, {unused, NULL, 0, 0}};
+        optional_net net = {layers, 2};
+        REGISTER_OBJECT("net", optional_net, &net);
+        OK(path_upload());
+        OK(path_download());
+        optional_layer *device = PEEK(*DEVICE_STRUCT(optional_net, "net")).layers;
+        POKE(device[0].count, 0);
+        POKE(device[1].count, 5);
+        POKE(device[0].weight_count, 2 - has_other_changes);
+        FAILS(path_download(), DEVSYM_ERROR_DEVICE_DATA,
+              "layers[1].bias is NULL but its count is 5");
+        REQUIRE(layers[0].count == 5 && layers[1].count == 0 && layers[1].bias == unused);
+
+        POKE(device[1].count, 0);
+        OK(path_download());
+        REQUIRE(layers[0].count == 0 && layers[1].bias == unused);
+        OK(devsym_release(registry, "net"));
+    }
+}
+
 typedef struct {
     int *keys, *values;
     int count;
@@ -82,6 +106,30 @@ PATH_TEST(arrays_that_depend_on_one_pointer_are_removed_together) {
 }
 
 /* ---- Views ---------------------------------------------------------------------------------- */
+
+typedef struct {
+    int *begin, *end;
+    int *other;
+    int other_count;
+} bounded;
+
+DEVSYM_TYPE(bounded, b) {
+    DEVSYM_ARRAY(b->begin, b->end - b->begin);
+    DEVSYM_VIEW(b->end);
+    DEVSYM_ARRAY(b->other, b->other_count);
+}
+
+PATH_TEST(an_empty_array_between_two_pointers_comes_back_with_both) {
+    int *const unused = new_sequence(1, 0);
+    bounded pair = {unused, unused, new_sequence(3, 0), 3};
+    REGISTER_OBJECT("pair", bounded, &pair);
+    OK(path_upload());
+    for (int count = 3; count > 0; count--) {
+        POKE(DEVICE_STRUCT(bounded, "pair")->other_count, count);
+        OK(path_download());
+        REQUIRE(pair.begin == unused && pair.end == unused && pair.other_count == count);
+    }
+}
 
 typedef struct {
     int *first, *second;
