@@ -103,8 +103,11 @@ devsym_status devsym__collect(devsym__workers *workers, void *items, size_t *cou
     collection self = {list, argument, NULL, element_bytes, {0}};
     devsym__for_chunks(workers, item_count, collect_chunk, &self);
     const size_t added = devsym__sum_chunks(self.firsts, item_count);
-    if (*count + added >= *capacity) {
-        DEVSYM__TRY(devsym__grow_on(workers, items, capacity, *count, added + 1, element_bytes));
+    if (added == 0) {
+        return DEVSYM_OK;
+    }
+    if (*count + added > *capacity) {
+        DEVSYM__TRY(devsym__grow_on(workers, items, capacity, *count, added, element_bytes));
     }
     memcpy(&self.found, items, sizeof self.found);
     self.found += *count * element_bytes;

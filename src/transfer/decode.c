@@ -241,9 +241,10 @@ devsym_status devsym__run_with_empties(const devsym__mirror *mirror, const devsy
                                        devsym_status (*run)(void *), void *argument) {
     DEVSYM__EACH(shape, shapes) {
         const devsym__tape *tape = &(*shape)->tape;
-        if (!(*shape)->empties.items && !(tape->traits & DEVSYM__TRAIT_RIGID)) {
+        if (!(*shape)->has_empties && !(tape->traits & DEVSYM__TRAIT_RIGID)) {
             DEVSYM__TRY(DEVSYM__COLLECT(mirror->engine->workers, &(*shape)->empties,
                                         tape->entries.count, list_empties, tape));
+            (*shape)->has_empties = true;
         }
     }
     lend_empties(mirror, shapes, false);

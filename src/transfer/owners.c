@@ -2,9 +2,11 @@
  *
  * An output stays with its host array: the one with the same start or, failing that, the part that
  * its field's old and new arrays have in common. If they have none but are of one size, it stays
- * with its field. Scratch has no host array: it stays with the field
- * at the same host address or, failing that, with the field at the same index of the array that
- * took the old one's place. */
+ * with its field. Scratch has no host array, and stays with its field.
+ *
+ * A field is known by its host address. Where its holder has moved, it is known by its index in the
+ * array that took the old one's place, which is too weak for an output that has nothing in common.
+ */
 #include "transfer/inherit.h"
 
 typedef struct {
@@ -109,7 +111,7 @@ static devsym_status bequeath(matcher *self, devsym__bequest *heir, const devsym
     return DEVSYM__PUSH(&self->inheritance->bequests, *heir);
 }
 
-/* ---- Scratch, by index ---------------------------------------------------------------------- */
+/* ---- Fields whose holders have moved -------------------------------------------------------- */
 
 /* The target that starts last at or before an address, if it reaches `start`; else NULL. */
 static const devsym__target *target_near(const devsym__draft *draft, uint64_t start,
@@ -175,9 +177,8 @@ static devsym_status match_by_index(matcher *self, devsym__bequest *heir, uint64
         formers[i] =
             (roles & DEVSYM__ROLE_OWNS) && step.start ? find_former(self, draft, step, record) : 0;
         if (heir->entry == i) {
-            const bool takes_it = !heir->record && (roles & DEVSYM__ROLE_SCRATCH) && record &&
-                                  suits(self, record, *heir);
-            if (takes_it) {
+            if (!heir->record && record && suits(self, record, *heir) &&
+                ((roles & DEVSYM__ROLE_SCRATCH) || distance_moved(self, record, step) != 0)) {
                 DEVSYM__TRY(bequeath(self, heir, record));
             }
             heir++;
@@ -189,8 +190,7 @@ static devsym_status match_by_index(matcher *self, devsym__bequest *heir, uint64
 static devsym_status match_rest(matcher *self) {
     const devsym__draft *done = NULL;
     DEVSYM__EACH(heir, &self->waiting) {
-        if (heir->record || heir->draft == done ||
-            !(step_of(*heir).statement->roles & DEVSYM__ROLE_SCRATCH)) {
+        if (heir->record || heir->draft == done) {
             continue;
         }
         done = heir->draft;
@@ -231,5 +231,5 @@ devsym_status devsym__find_bequests(devsym__inheritance *inheritance) {
     DEVSYM__EACH(heir, &self.waiting) {
         DEVSYM__TRY(bequeath(&self, heir, look_up(&self, *heir, false)));
     }
-    return match_rest(&self);
+    return memchr(self.is_claimed, false, self.old->records.count) ? match_rest(&self) : DEVSYM_OK;
 }

@@ -40,7 +40,7 @@ typedef struct devsym__shape {
     devsym__ranges input_members;
     DEVSYM__VECTOR(uint32_t)
     empties; /* the entries of arrays with no elements, and of views of those */
-    bool has_writes, has_spans[DEVSYM__SELECTIONS], has_writable;
+    bool has_writes, has_spans[DEVSYM__SELECTIONS], has_writable, has_empties;
     uint64_t protection;    /* the number of the unwritable set that it was last told of */
     bool is_replaced;       /* for a moment, by a download's reading */
     bool is_upload;         /* an upload made it, so it describes every byte of every block */

@@ -210,6 +210,31 @@ PATH_TEST(an_output_stays_with_its_host_elements_and_no_others) {
 }
 
 typedef struct {
+    found_values *items;
+    int count;
+} found_table;
+
+DEVSYM_TYPE(found_table, t) {
+    DEVSYM_ARRAY_OF(found_values, t->items, t->count);
+}
+
+PATH_TEST(an_output_keeps_its_elements_when_its_start_and_its_holder_both_move) {
+    int *const memory = NEW(int, 8);
+    found_values before[] = {{memory, 8}, {NEW(int, 3), 3}};
+    found_table table = {before, 2};
+    REGISTER_OBJECT("table", found_table, &table);
+    OK(path_upload());
+    test_write_device(device_address("table", memory), new_sequence(8, 1), 8 * sizeof(int));
+    test_write_device(device_address("table", before[1].values), new_sequence(3, 1),
+                      3 * sizeof(int));
+    found_values after[] = {{memory + 2, 6}, {new_sequence(3, 1), 3}};
+    table.items = after;
+    OK(path_upload());
+    OK(path_download());
+    REQUIRE(memory[2] == 3 && memory[7] == 8 && is_filled(after[1].values, 3, 0));
+}
+
+typedef struct {
     int *now, *work;
     int count;
 } worked_row;
