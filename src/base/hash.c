@@ -8,11 +8,11 @@ typedef struct devsym__hash_node {
     uint64_t item[];
 } node;
 
+// NOLINTBEGIN(clang-analyzer-*): the analyser loses its way in uthash's macros
 static node *node_of(const void *item) {
     return (node *)((const char *)item - offsetof(node, item));
 }
 
-// NOLINTBEGIN(clang-analyzer-*): the analyser loses its way in uthash's macros
 void *devsym__hash_find(devsym__hash table, const void *key, size_t key_bytes) {
     node *found = NULL;
     HASH_FIND(hh, table, key, key_bytes, found);

@@ -52,14 +52,15 @@ devsym_status devsym__house_blocks(devsym__engine *engine, const devsym__blocks 
     DEVSYM__TRY(grant(engine, blocks, devices, payloads));
     for (uint64_t i = 0, end = 0; i < blocks->count; i++) {
         const devsym__block *block = &blocks->items[i];
-        if (!devices[i] && is_loner(engine, block)) {
-            payloads->items[next]->is_struct = block->flags & DEVSYM__BLOCK_ROOT;
-            devices[i] = payloads->items[next++]->content.start;
-        } else if (!devices[i]) {
-            devsym__payload *packed = payloads->items[payloads->count - 1];
-            packed->is_packed = true;
-            devices[i] = packed->content.start + pack(block, &end);
+        if (devices[i]) {
+            continue;
         }
+        const bool is_alone = is_loner(engine, block);
+        devsym__payload *payload = payloads->items[is_alone ? next++ : payloads->count - 1];
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): each wish has been granted
+        devices[i] = payload->content.start + (is_alone ? 0 : pack(block, &end));
+        payload->is_struct = block->flags & DEVSYM__BLOCK_ROOT;
+        payload->is_packed = !is_alone;
     }
     return DEVSYM_OK;
 }
