@@ -5,6 +5,7 @@ A TypeError or ValueError from here has a text that goes on from the field's pat
 
 from __future__ import annotations
 
+import itertools
 import numbers
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -42,18 +43,40 @@ def may_be_rounded(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.bool
     return np.asarray(np.abs(array.real) >= np.float64(limit))
 
 
-def as_ndarray(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+def refuse_nulls(value: Any) -> None:
+    """For an array or a table, of NumPy, Arrow or pandas."""
     refuse_mask(value)
-    if isinstance(value, (list, tuple)) and "numpy.ma" in sys.modules:
-        for kind in set(map(type, value)):
-            if issubclass(kind, np.ma.MaskedArray):
-                refuse_mask(np.ma.masked)
-    null_count = getattr(value, "null_count", 0)  # in Arrow
-    is_nullable = hasattr(getattr(value, "dtype", None), "na_value")  # in pandas
-    if (isinstance(null_count, int) and null_count) or (
-        is_nullable and value.isna().any()
+    is_table = hasattr(value, "num_columns") and hasattr(value, "columns")
+    columns = value.columns if is_table else [value]
+    counts = [getattr(column, "null_count", 0) for column in columns]
+    is_frame = hasattr(value, "columns") and hasattr(value, "isna")
+    columns = [column for _, column in value.items()] if is_frame else [value]
+    if any(isinstance(count, int) and count for count in counts) or any(
+        hasattr(getattr(column, "dtype", None), "na_value") and column.isna().any()
+        for column in columns
     ):
         raise ValueError("has nulls, which a kernel could not tell from data")
+
+
+def refuse_nested_nulls(value: Any) -> None:
+    """A level at a time, so that numbers cost no Python code each."""
+    level, met = [value], set()
+    while level:
+        kinds = set(map(type, level))
+        if all(issubclass(kind, (numbers.Number, np.generic)) for kind in kinds):
+            return
+        rows = []
+        for own in level:
+            if not isinstance(own, (list, tuple)):
+                refuse_nulls(own)
+            elif id(own) not in met:
+                met.add(id(own))
+                rows.append(own)
+        level = list(itertools.chain.from_iterable(rows))
+
+
+def as_ndarray(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+    refuse_nested_nulls(value)
     if getattr(value, "requires_grad", False):
         value = value.detach()
     if str(getattr(value, "dtype", "")) == "torch.bfloat16":  # which NumPy lacks

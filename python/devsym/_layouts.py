@@ -14,7 +14,7 @@ from devsym._types import POINTER_BYTES, Field, Kind, Options, Type, reachable
 
 VALUE, ARRAY, CHILD, STRING, FOREIGN = 0, 1, 2, 3, 5  # DEVSYM_FIELD_VALUE and so on
 ROLES = {None: 0, "input": 1, "output": 2, "scratch": 4}
-UNSHARED = 8
+UNSHARED, HANDLE = 8, 1 << 30
 
 
 class Row(NamedTuple):
@@ -84,6 +84,9 @@ def rows_of_field(member: Field) -> list[Row]:
         return [row]
     if own.kind in (Kind.CHILD, Kind.SCRATCH, Kind.STRING):
         return [row._replace(kind=STRING if own.kind is Kind.STRING else CHILD)]
+    if own.kind is Kind.ARRAY and role == "input":
+        # Only the elements stay behind. The pointer must move with its struct in a sort.
+        row = row._replace(options=row.options | HANDLE)
     return [value_row(row._replace(kind=VALUE), own)]
 
 

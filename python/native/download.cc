@@ -20,7 +20,16 @@ struct Share {
                 roots.push_back(symbol->node);
             }
         }
+        if (image->types.has_counts) {
+            unrefreshed.emplace(image->regions());
+        }
         symbols[0]->context->enter([&] { is_included = image->refresh(roots); });
+    }
+    // For a call that wrote nothing. A later `only` must not go by counts that were refused.
+    void undo_refresh() const {
+        if (unrefreshed) {
+            unrefreshed->restore();
+        }
     }
     void save() {
         before.emplace(image->regions());
@@ -32,7 +41,7 @@ struct Share {
     Image *image;
     Symbols symbols;
     std::vector<bool> is_included;
-    std::optional<Saved> before;
+    std::optional<Saved> unrefreshed, before;
 };
 
 std::vector<Share> shares_of(const Symbols &symbols) {
@@ -41,7 +50,7 @@ std::vector<Share> shares_of(const Symbols &symbols) {
     for (Symbol *symbol : symbols) {
         const auto [entry, is_new] = numbers.try_emplace(symbol->image, shares.size());
         if (is_new) {
-            shares.push_back({symbol->image, {}, {}, {}});
+            shares.push_back({symbol->image, {}, {}, {}, {}});
         }
         shares[entry->second].symbols.push_back(symbol);
     }
@@ -68,6 +77,21 @@ void refuse_clashes(const std::vector<Share> &shares) {
                                      "); download them one at a time, or upload them together");
     }
     refuse_clash(clash);
+}
+
+// Runs a call of the library on the host's numbers as they are now.
+template <class Step> void with_refreshed(std::vector<Share> &shares, Step step) {
+    try {
+        for (Share &share : shares) {
+            share.refresh();
+        }
+        step();
+    } catch (...) {
+        for (const Share &share : shares) {
+            share.undo_refresh();
+        }
+        throw;
+    }
 }
 
 // Runs a step for each share, whatever becomes of the others, and gives its symbols the failure.
@@ -159,8 +183,12 @@ void deliver(Symbol &waiter, const Lane &lane) {
         // Some of them may have arrived, and a later download would not see those changes again.
         for (Share &share : shares) {
             try {
+                const bool is_untouched = !share.before || share.before->is_current();
                 if (share.before) {
                     share.unpack();
+                }
+                if (is_untouched) {
+                    share.undo_refresh();
                 }
             } catch (const nb::python_error &) { // the symbols have a failure already
             }
@@ -169,17 +197,8 @@ void deliver(Symbol &waiter, const Lane &lane) {
     for_each_sound(shares, [](Share &share) { share.unpack(); });
 }
 
-} // namespace
-
-void download(const Symbols &symbols, const Timing &timing) {
-    Context &context = *symbols.at(0)->context;
-    context.follow(timing.earlier);
-    const Call call(symbols);
-    raise_failure(symbols);
-    std::vector<Share> shares = shares_of(symbols);
-    for (Share &share : shares) {
-        share.refresh();
-    }
+// The library's part of a download.
+void fetch(const Symbols &symbols, std::vector<Share> &shares, const Timing &timing) {
     refuse_clashes(shares);
     std::vector<const char *> names;
     for (const Share &share : shares) {
@@ -195,15 +214,8 @@ void download(const Symbols &symbols, const Timing &timing) {
     devsym_registry *registry = symbols[0]->registry();
     if (timing.lane) {
         const devsym_stream stream = stream_of(timing.lane->stream);
-        check(without_gil(
+        return check(without_gil(
             [&] { return devsym_download_async(registry, names.data(), names.size(), stream); }));
-        for (Symbol *symbol : symbols) {
-            symbol->is_downloading = true;
-            symbol->lane = timing.lane;
-            context.downloads.push_back(nb::find(symbol));
-            symbol->stream = nb::borrow(timing.stream);
-        }
-        return;
     }
     for (Share &share : shares) {
         share.save();
@@ -215,13 +227,58 @@ void download(const Symbols &symbols, const Timing &timing) {
                    ? devsym_download_list(registry, &names[pool_count], symbols.size())
                    : status;
     }));
+}
+
+} // namespace
+
+void download(const Symbols &symbols, const Timing &timing) {
+    Context &context = *symbols.at(0)->context;
+    context.follow(timing.earlier);
+    const Call call(symbols);
+    raise_failure(symbols);
+    std::vector<Share> shares = shares_of(symbols);
+    with_refreshed(shares, [&] { fetch(symbols, shares, timing); });
+    if (timing.lane) {
+        for (Symbol *symbol : symbols) {
+            symbol->is_downloading = true;
+            symbol->lane = timing.lane;
+            context.downloads.push_back(nb::find(symbol));
+            symbol->stream = nb::borrow(timing.stream);
+        }
+        return;
+    }
     for_each_sound(shares, [](Share &share) { share.unpack(); });
     for (Symbol *symbol : symbols) {
         symbol->lane.reset();
         symbol->forget_retired();
     }
-    context.free_dropped();
+    free_abandoned(context);
     raise_failure(symbols);
+}
+
+void free_abandoned(Context &context) {
+    for (size_t i = 0; i < context.downloads.size(); i++) {
+        Symbol *symbol = nb::inst_ptr<Symbol>(context.downloads[i]);
+        const std::optional<Lane> lane = symbol->lane;
+        // Another symbol's wait would deliver this download too, and must not be forestalled.
+        const auto is_awaited = [&](nb::handle other) {
+            return nb::inst_ptr<Symbol>(other)->lane == lane && Py_REFCNT(other.ptr()) > 1;
+        };
+        if (!lane || !(lane == Lane(lane->stream)) ||
+            std::any_of(context.downloads.begin(), context.downloads.end(), is_awaited)) {
+            continue;
+        }
+        const nb::object kept = context.downloads[i];
+        try {
+            wait({symbol});
+        } catch (const nb::python_error &error) { // which has nobody to go to
+            if (!error.matches(PyExc_Exception)) {
+                throw;
+            }
+        }
+        i -= !symbol->is_downloading; // the next has taken its place
+    }
+    context.free_dropped();
 }
 
 void wait(const Symbols &symbols) {
@@ -265,10 +322,13 @@ nb::object download_copy(Symbol &symbol, nb::handle earlier) {
 nb::bytes value_of(Symbol &symbol, nb::handle earlier) {
     symbol.context->follow(earlier);
     const Call call({&symbol}, Call::allows_download);
-    shares_of({&symbol})[0].refresh();
+    std::vector<Share> shares = shares_of({&symbol});
     std::vector<char> bytes(symbol.root.type->size_bytes);
-    check(without_gil([&] {
-        return devsym_device_value(symbol.registry(), symbol.c_name(), bytes.data(), bytes.size());
-    }));
+    with_refreshed(shares, [&] {
+        check(without_gil([&] {
+            return devsym_device_value(symbol.registry(), symbol.c_name(), bytes.data(),
+                                       bytes.size());
+        }));
+    });
     return nb::bytes(bytes.data(), bytes.size());
 }

@@ -80,6 +80,15 @@ void Saved::restore() const {
     }
 }
 
+bool Saved::is_current() const {
+    bool is_same = true;
+    for (size_t i = 0; is_same && i < originals.size(); i++) {
+        is_same = std::memcmp(originals[i].bytes.get(), &copies[offsets[i]],
+                              originals[i].used_bytes) == 0;
+    }
+    return is_same;
+}
+
 const char *Saved::of(const char *address) {
     const auto offset_in = [&](const Region &region) {
         return reinterpret_cast<uintptr_t>(address) -

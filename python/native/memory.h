@@ -49,6 +49,7 @@ class Saved {
   public:
     explicit Saved(Regions regions);
     void restore() const;
+    bool is_current() const;
     // The copy of the byte at `address`.
     const char *of(const char *address);
 

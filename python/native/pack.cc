@@ -159,13 +159,13 @@ class Packer {
         }
     }
 
-    char *allocate(const Place &place, nb::handle source, const Type &type, size_t count,
+    char *allocate(const Place &place, const void *source, const Type &type, size_t count,
                    size_t header_bytes) {
         const size_t size_bytes = count * type.size_bytes;
         if (!type.holds_scratch && place.role != Role::output && !place.field->has_capacity) {
             return image.arena.allocate(size_bytes, type.alignment, header_bytes);
         }
-        const Key key = {source.ptr(), &type};
+        const Key key = {source, &type};
         const size_t lead_bytes = header_bytes ? std::max(header_bytes, type.alignment) : 0;
         Region &region = image.kept[key];
         if (previous) {
@@ -370,7 +370,7 @@ class Packer {
             char *address = is_pooled
                                 ? image.pools[type.pool + (place.role == Role::input)].allocate(
                                       type.size_bytes, type.alignment, 0)
-                                : allocate(place, value, type, 1, 0);
+                                : allocate(place, value.ptr(), type, 1, 0);
             id = add_node(value, address, place);
             if (has_twins) {
                 absorb_bases(id);
@@ -494,7 +494,7 @@ class Packer {
         nodes.back().is_private = true;
     }
 
-    NodeId add_list(const Place &place, nb::handle source, nb::handle list) {
+    NodeId add_list(const Place &place, const void *source, nb::handle list) {
         const size_t length = PyList_GET_SIZE(list.ptr());
         if (length > UINT32_MAX) {
             throw Refusal{PyExc_ValueError, "is a list of 2^32 items or more"};
@@ -511,12 +511,17 @@ class Packer {
         if (PyList_Check(value.ptr())) {
             id = find_or_announce(value, element);
             if (id == no_node) {
-                id = add_list(place, value, value);
+                id = add_list(place, value.ptr(), value);
             }
         } else {
-            const auto [entry, is_new] = private_lists.try_emplace({value.ptr(), &element});
+            // Python makes equal tuples one object at will, as for a default. So each field has its
+            // own, unless no result can come back or the tuple has structs, which lie in one place.
+            const bool is_own = (PyTuple_Check(value.ptr()) || PyRange_Check(value.ptr())) &&
+                                place.field->role != Role::input && element.kind != Kind::structure;
+            const void *source = is_own ? static_cast<void *>(place.address) : value.ptr();
+            const auto [entry, is_new] = private_lists.try_emplace({source, &element});
             if (is_new) {
-                entry->second = add_list(place, value, private_list(value));
+                entry->second = add_list(place, source, private_list(value));
                 nodes.back().is_private = true;
             }
             add_slot(place, value, {}).list = id = entry->second;

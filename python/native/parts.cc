@@ -6,6 +6,8 @@
 #include "symbol.h"
 
 #include <algorithm>
+#include <deque>
+#include <utility>
 
 DeviceReader::DeviceReader(const Symbol &owner) : devsym__reader(), symbol(owner) {
     read = [](const devsym__reader *self, uint64_t address, void *out, size_t size_bytes) -> int {
@@ -21,8 +23,30 @@ struct Part {
     std::vector<NodeId> above; // a pointer back to one of these is not followed
 };
 
-// Nodes, each with the type under which it was entered.
-using Seen = std::unordered_set<Key, KeyHash>;
+struct Stop {
+    Place place;
+    const Part *part;
+};
+
+// Some places, with the bytes that they had.
+struct Log {
+    void add(const Place &place) {
+        places.push_back(place);
+        bytes.insert(bytes.end(), place.address, place.address + place.type().size_bytes);
+    }
+
+    // Backwards, in case two parts overlap.
+    void undo() const {
+        const char *end = bytes.data() + bytes.size();
+        for (auto place = places.rbegin(); place != places.rend(); ++place) {
+            end -= place->type().size_bytes;
+            std::memcpy(place->address, end, place->type().size_bytes);
+        }
+    }
+
+    std::vector<Place> places;
+    std::vector<char> bytes;
+};
 
 class PartMover {
   public:
@@ -33,25 +57,27 @@ class PartMover {
         try {
             for (nb::handle path : paths) {
                 parts.push_back(find(path));
-                walk(parts.back(), [&](const Place &place) { prepare(place); });
             }
-            // Numbers go first, since they may count the others' elements.
-            std::stable_partition(parts.begin(), parts.end(),
-                                  [](const Part &part) { return part.top.type().is_value; });
+            // The call itself may raise a count, so the host's side of whole lists is made ready.
+            walk(whole_lists, [&](const Place &place) { prepare(place); });
+            walk(counted_items, [&](const Place &place) { check_pointer(place); });
             for (const Part &part : parts) {
                 move_own_bytes(part.top);
-                walk(part, [&](const Place &place) { move_target(place); });
             }
+            walk(counted_items, [&](const Place &place) {
+                check_pointer(place);
+                move_target(place);
+            });
         } catch (...) {
-            if (is_upload) {
-                undo();
-            } else if (has_moved) {
-                image.unpack(places, before.data());
+            if (is_upload || !has_moved) {
+                unrefreshed.undo();
+            } else {
+                image.unpack(refreshed.places, refreshed.bytes.data());
             }
             throw;
         }
         if (!is_upload) {
-            image.unpack(places, before.data());
+            image.unpack(refreshed.places, refreshed.bytes.data());
         }
     }
 
@@ -116,44 +142,58 @@ class PartMover {
                !type.element->dtype.is_none();
     }
 
-    // Visits the places below a part, breadth first. It reads a list's count after visiting it.
-    template <class Visit> void walk(const Part &part, Visit visit) {
-        Seen seen;
-        std::vector<Place> queue = {part.top};
-        for (size_t i = 0; i < queue.size(); i++) {
-            const Place place = queue[i];
-            if (is_left_out(place) || (is_upload && is_unsent(place))) {
-                continue;
+    enum Reach {
+        counted_items,
+        whole_lists
+    };
+
+    // Visits the places below the parts, breadth first. An array whose count lies in other memory
+    // waits until the rest has been visited. It stops at inputs that do not move, but visits their
+    // pointers, since those show whether a kernel has moved the struct.
+    template <class Visit> void walk(Reach reach, Visit visit) {
+        std::unordered_map<Key, int64_t, KeyHash> entered; // how many items of a node, by its type
+        std::deque<Stop> queue, waiting;
+        const auto add = [&](const Place &place, const Part *part) {
+            const bool waits = place.field->is_indexed || place.field->follows_child;
+            if (place.type().kind != Kind::scratch && !(is_upload && is_unsent(place))) {
+                (waits ? waiting : queue).push_back({place, part});
             }
-            is_target_new = false;
-            const NodeId next = place.type().is_value ? no_node : node_to_enter(place, part, seen);
-            visit(place);
-            if (next != no_node && image.is_list(image.nodes[next])) {
-                const auto length = static_cast<int64_t>(image.length_of(image.nodes[next]));
-                for (int64_t j = 0, count = std::min(image.count_at(place), length); j < count;
-                     j++) {
-                    queue.push_back(image.item_of(next, j));
-                }
-            } else if (next != no_node) {
+        };
+        for (const Part &part : parts) {
+            add(part.top, &part);
+        }
+        while (!queue.empty() || !waiting.empty()) {
+            std::deque<Stop> &first = queue.empty() ? waiting : queue;
+            const auto [place, part] = first.front();
+            first.pop_front();
+            const Type &type = place.type(), &own = type.element ? *type.element : type;
+            const NodeId next = node_to_enter(place, *part);
+            const bool is_list = next != no_node && image.is_list(image.nodes[next]);
+            int64_t count = 0, done = 0;
+            if (next != no_node) {
                 // A pointer to a base struct does not lead to the fields that a subclass adds.
-                const Type &type = place.type();
-                const size_t count = (type.element ? *type.element : type).fields.size();
-                for (size_t j = 0; j < count; j++) {
-                    queue.push_back(
-                        image.field_in(next, image.type_of(image.nodes[next]).fields[j]));
-                }
+                count = static_cast<int64_t>(is_list ? image.length_of(image.nodes[next])
+                                                     : own.fields.size());
+                count = is_list && reach == counted_items ? std::min(count, image.count_at(place))
+                                                          : count;
+                int64_t &most = entered[{&image.nodes[next], &own}];
+                done = std::exchange(most, std::max(most, count));
+            }
+            is_target_new = count > done;
+            visit(place);
+            for (int64_t i = done; i < count; i++) {
+                add(is_list ? image.item_of(next, i)
+                            : image.field_in(next, image.type_of(image.nodes[next]).fields[i]),
+                    part);
             }
         }
     }
 
-    NodeId node_to_enter(const Place &place, const Part &part, Seen &seen) {
-        const NodeId next = image.node_behind(place);
-        const Type &type = place.type();
-        is_target_new =
-            next != no_node &&
-            std::find(part.above.begin(), part.above.end(), next) == part.above.end() &&
-            seen.insert({&image.nodes[next], type.element ? type.element : &type}).second;
-        return is_target_new ? next : no_node;
+    NodeId node_to_enter(const Place &place, const Part &part) const {
+        const NodeId next =
+            place.type().is_value || is_left_out(place) ? no_node : image.node_behind(place);
+        return std::find(part.above.begin(), part.above.end(), next) == part.above.end() ? next
+                                                                                         : no_node;
     }
 
     // ---- Checking ----
@@ -164,6 +204,14 @@ class PartMover {
             return devsym_device_pointer(symbol.registry(), symbol.c_name(), host, &address);
         }));
         return reinterpret_cast<uint64_t>(address);
+    }
+
+    // Unshared memory has several copies, so only this direction has one answer.
+    bool leads_to(uint64_t pointer, const char *host) const {
+        uint64_t found = 0;
+        check(without_gil(
+            [&] { return devsym__host_at(symbol.registry(), symbol.c_name(), pointer, &found); }));
+        return found == reinterpret_cast<uint64_t>(host);
     }
 
     void read_device(const char *host, void *out, size_t size_bytes) const {
@@ -178,21 +226,21 @@ class PartMover {
                std::binary_search(foreign.begin(), foreign.end(), load<uint64_t>(place.address));
     }
 
-    // An input is left out, since it may have several copies.
-    void check_pointer(const Place &place) const {
+    void check_pointer(const Place &place) {
         const Kind kind = place.type().kind;
-        if (place.type().is_value || kind == Kind::structure || kind == Kind::inline_array ||
-            kind == Kind::string || place.role == Role::input) {
+        if (place.type().is_value || kind == Kind::structure || kind == Kind::inline_array) {
             return;
         }
         const char *host = load<char *>(place.address);
         const bool is_as_it_is = !host || is_foreign(place);
-        if (!is_as_it_is && kind != Kind::child && image.count_at(place) <= 0) {
+        const bool is_counted = kind != Kind::child && kind != Kind::string;
+        if ((!is_as_it_is && is_counted && image.count_at(place) <= 0) ||
+            !checked.insert(place.address).second) {
             return;
         }
         uint64_t pointer = 0;
         read_device(place.address, &pointer, sizeof pointer);
-        if (pointer != (is_as_it_is ? reinterpret_cast<uint64_t>(host) : on_device(host))) {
+        if (is_as_it_is ? pointer != reinterpret_cast<uint64_t>(host) : !leads_to(pointer, host)) {
             fail(DEVSYM_ERROR_STATE, image.path_of(place) + " was moved by a kernel, which `only` "
                                                             "cannot follow; download all first");
         }
@@ -215,24 +263,18 @@ class PartMover {
         }
     }
 
-    // Keeps what an upload must put back if it fails, or what a download is compared with.
+    // Keeps what a failure must put back, and what a download is compared with.
     void prepare(const Place &place) {
         const Type &type = place.type();
-        const auto keep = [&] {
-            if ((type.is_value ||
-                 (type.kind != Kind::structure && type.kind != Kind::inline_array)) &&
-                !image.nodes[place.node].is_borrowed) {
-                places.push_back(place);
-                before.insert(before.end(), place.address, place.address + type.size_bytes);
-            }
-        };
-        if (is_upload) {
-            keep();
+        const bool has_bytes =
+            (type.is_value || (type.kind != Kind::structure && type.kind != Kind::inline_array)) &&
+            !image.nodes[place.node].is_borrowed;
+        if (has_bytes) {
+            unrefreshed.add(place);
         }
         image.refresh(place, is_upload);
-        check_pointer(place);
         if (!is_upload) {
-            return keep();
+            return has_bytes ? refreshed.add(place) : void();
         }
         try {
             if (type.kind == Kind::growable) {
@@ -263,15 +305,6 @@ class PartMover {
                  image.path_of(place) + " has another shape now; upload without `only`");
         }
         std::copy_n(now.data, now.count * element.size_bytes, old.data);
-    }
-
-    // Backwards, in case two parts overlap.
-    void undo() const {
-        const char *end = before.data() + before.size();
-        for (auto place = places.rbegin(); place != places.rend(); ++place) {
-            end -= place->type().size_bytes;
-            std::memcpy(place->address, end, place->type().size_bytes);
-        }
     }
 
     // ---- Moving ----
@@ -333,12 +366,12 @@ class PartMover {
     }
 
     void check_row(const Place &place, const Place &row, const RowRun &run, int64_t length) const {
-        if (place.role == Role::input || run.values.is_on_device || length == 0) {
+        if (run.values.is_on_device || length == 0) {
             return;
         }
         uint64_t words[2] = {0, static_cast<uint64_t>(length)};
         read_device(row.address, words, row.type().size_bytes);
-        if (words[0] != on_device(load<char *>(row.address)) ||
+        if (!leads_to(words[0], load<char *>(row.address)) ||
             words[1] != static_cast<uint64_t>(length)) {
             fail(DEVSYM_ERROR_STATE, image.path_of(place) + " has rows that a kernel moved or "
                                                             "resized; use download_copy()");
@@ -347,7 +380,8 @@ class PartMover {
 
     void move_target(const Place &place) {
         const Type &type = place.type();
-        if (type.is_value || type.kind == Kind::structure || type.kind == Kind::inline_array) {
+        if (type.is_value || type.kind == Kind::structure || type.kind == Kind::inline_array ||
+            is_left_out(place)) {
             return;
         }
         char *pointer = load<char *>(place.address);
@@ -375,9 +409,9 @@ class PartMover {
     Image &image;
     bool is_upload;
     std::vector<Part> parts;
-    std::vector<Place> places;
-    std::vector<char> before;
-    bool is_target_new = false; // of the place that is being visited
+    Log unrefreshed, refreshed;
+    std::unordered_set<const char *> checked; // pointers
+    bool is_target_new = false;               // of the place that is being visited
     bool has_moved = false;
 };
 

@@ -206,7 +206,9 @@ const Image *find_reusable(const Symbols &symbols) {
 }
 
 void free_dropped(Context &context, const Timing &timing) {
-    if (!timing.lane || context.dropped_count() >= max_unfreed) {
+    if (!timing.lane) {
+        free_abandoned(context);
+    } else if (context.dropped_count() >= max_unfreed) {
         context.free_dropped();
     }
 }
@@ -438,7 +440,7 @@ void close(const Symbols &all, nb::handle earlier) {
     if (!symbols.empty()) {
         release(symbols);
     }
-    context.free_dropped();
+    free_abandoned(context);
 }
 
 // ---- Kernel arguments and snapshots ----

@@ -104,6 +104,8 @@ void upload(const Symbols &symbols, const Timing &timing);
 void download(const Symbols &symbols, const Timing &timing);
 void wait(const Symbols &symbols);
 void close(const Symbols &symbols, nb::handle earlier);
+// Frees what was dropped, after delivering the downloads for which nobody can wait any more.
+void free_abandoned(Context &context);
 
 nb::object download_copy(Symbol &symbol, nb::handle earlier);
 uintptr_t pointer_of(Symbol &symbol);

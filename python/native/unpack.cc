@@ -102,6 +102,8 @@ class Unpacker {
                 replace(place, read_growable(place));
             } else if (has_changed && type.is_value) {
                 update_value(place);
+            } else if (has_changed && is_shortened_input(place, before)) {
+                std::memcpy(place.address, before, type.size_bytes);
             } else if (has_changed) {
                 follow_pointer(place);
             }
@@ -138,6 +140,13 @@ class Unpacker {
     }
 
   private:
+    // A kernel that uses up an input takes nothing from the host.
+    bool is_shortened_input(const Place &place, const char *before) const {
+        return place.role == Role::input && place.type().kind == Kind::array &&
+               load<char *>(place.address) == load<char *>(before) &&
+               image.count_at(place) <= load<int64_t>(before + count_offset);
+    }
+
     template <class Update> void attempt(const Place &place, Update update) {
         try {
             update();

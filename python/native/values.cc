@@ -151,11 +151,13 @@ void store_number(nb::handle value, const Type &type, char *address) {
 namespace {
 
 void store_text(nb::handle value, const Type &type, char *address) {
-    if (!PyUnicode_Check(value.ptr())) {
+    const bool is_encoded = PyArray_IsScalar(value.ptr(), String); // the field of a record
+    if (!is_encoded && !PyUnicode_Check(value.ptr())) {
         refuse_type(value, "a str");
     }
     const nb::object bytes =
-        nb::steal(PyUnicode_AsEncodedString(value.ptr(), "utf-8", "surrogateescape"));
+        is_encoded ? nb::borrow(value)
+                   : nb::steal(PyUnicode_AsEncodedString(value.ptr(), "utf-8", "surrogateescape"));
     const size_t size_bytes = bytes.is_valid() ? PyBytes_GET_SIZE(bytes.ptr()) : 0;
     if (!bytes.is_valid() || std::strlen(PyBytes_AS_STRING(bytes.ptr())) != size_bytes) {
         PyErr_Clear();

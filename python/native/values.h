@@ -17,8 +17,10 @@ Elements memory_of(nb::handle value, const Type &type);
 
 // Any object or mapping with a struct's fields stands for the struct.
 inline bool has_keys(nb::handle owner) {
+    // Most owners have no buffer, which is quicker to see than that they are no NumPy record.
+    const PyBufferProcs *buffer = Py_TYPE(owner.ptr())->tp_as_buffer;
     return PyType_HasFeature(Py_TYPE(owner.ptr()), Py_TPFLAGS_MAPPING) ||
-           Py_TYPE(owner.ptr()) == &PyVoidArrType_Type;
+           (buffer && buffer->bf_getbuffer && PyArray_IsScalar(owner.ptr(), Void));
 }
 
 // Invalid, with the exception set, if that fails.

@@ -96,6 +96,20 @@ devsym_status devsym__read_at(devsym_registry *registry, const char *name, uint6
         &call, read_at(&registry->engine, symbol, (devsym__range){address, size_bytes}, out));
 }
 
+static devsym_status host_at(const devsym__symbol *symbol, uint64_t address, uint64_t *host) {
+    DEVSYM__TRY(devsym__check_state(symbol, true));
+    const devsym__block *block = devsym__block_at(&symbol->mapping->table.blocks, address, NULL);
+    *host = block && block->host ? devsym__host_in(block, address) : 0;
+    return DEVSYM_OK;
+}
+
+devsym_status devsym__host_at(devsym_registry *registry, const char *name, uint64_t address,
+                              uint64_t *host) {
+    devsym__call call;
+    devsym__symbol *symbol = devsym__begin_on(&call, registry, "read", name);
+    return DEVSYM__END(&call, host_at(symbol, address, host));
+}
+
 static devsym_status hold_at(devsym_registry *registry, const devsym__symbol *symbol,
                              devsym__range range, devsym__export **hold) {
     const devsym__block *block;

@@ -30,6 +30,10 @@ devsym_status devsym__order_streams(devsym_registry *registry, devsym_stream ear
 devsym_status devsym__read_at(devsym_registry *registry, const char *name, uint64_t address,
                               void *out, size_t size_bytes);
 
+/* The host address that a device address of the symbol stands for, or 0 if it is none of those. */
+devsym_status devsym__host_at(devsym_registry *registry, const char *name, uint64_t address,
+                              uint64_t *host);
+
 /* Keeps such memory as an exported tensor does. `*hold` is NULL for memory in a symbol's struct,
  * which lasts as long as that symbol. */
 struct devsym__export;

@@ -17,8 +17,10 @@ static const devsym__number_type numbers[] = {
 enum {
     DIRECTED = DEVSYM__OPTION_INPUT | DEVSYM__OPTION_OUTPUT,
     PLACED = DIRECTED | DEVSYM__OPTION_ALIGN | DEVSYM__OPTION_UNSHARED,
-    FIELD_OPTIONS =
-        DEVSYM_FIELD_INPUT | DEVSYM_FIELD_OUTPUT | DEVSYM_FIELD_SCRATCH | DEVSYM_FIELD_UNSHARED
+    /* For the Python package, whose Array is a member that stands for a pointer and a count. */
+    FIELD_HANDLE = 1 << 30,
+    FIELD_OPTIONS = DEVSYM_FIELD_INPUT | DEVSYM_FIELD_OUTPUT | DEVSYM_FIELD_SCRATCH |
+                    DEVSYM_FIELD_UNSHARED | FIELD_HANDLE
 };
 
 /* What each kind of field is, and what it takes. */
@@ -26,7 +28,8 @@ static const struct {
     uint16_t statement;
     uint32_t options;
     bool has_element, has_count, is_inline;
-} kinds[] = {[DEVSYM_FIELD_VALUE] = {DEVSYM__KIND_MEMBER, DIRECTED, true, false, true},
+} kinds[] = {[DEVSYM_FIELD_VALUE] = {DEVSYM__KIND_MEMBER, DIRECTED | DEVSYM__OPTION_HANDLE, true,
+                                     false, true},
              [DEVSYM_FIELD_ARRAY] = {DEVSYM__KIND_ARRAY,
                                      PLACED | DEVSYM__OPTION_SCRATCH | DEVSYM__OPTION_FIRST |
                                          DEVSYM__OPTION_CAPACITY,
@@ -147,6 +150,7 @@ static devsym_status read_options(const devsym__built_table *table, devsym__buil
                      (given->options & DEVSYM_FIELD_OUTPUT ? DEVSYM__OPTION_OUTPUT : 0) |
                      (given->options & DEVSYM_FIELD_SCRATCH ? DEVSYM__OPTION_SCRATCH : 0) |
                      (given->options & DEVSYM_FIELD_UNSHARED ? DEVSYM__OPTION_UNSHARED : 0) |
+                     (given->options & FIELD_HANDLE ? DEVSYM__OPTION_HANDLE : 0) |
                      (given->first ? DEVSYM__OPTION_FIRST : 0) |
                      (given->capacity ? DEVSYM__OPTION_CAPACITY : 0) |
                      (given->alignment ? DEVSYM__OPTION_ALIGN : 0);

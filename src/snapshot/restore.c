@@ -67,16 +67,17 @@ static devsym_status choose(devsym__restorer *self, const devsym_registry *regis
 
 /* ---- The commit ----------------------------------------------------------------------------- */
 
-/* A bound mapping stands for the host memory of all the old ones. */
+/* A bound mapping stands for the host memory of all the old ones. But it shares no device memory
+ * with symbols outside the restore, so it counts as an upload of its own. */
 static void inherit_history(const devsym__restorer *self, devsym__mapping *mapping) {
     const devsym__parties *parties = &self->engine->parties;
-    mapping->upload = self->is_bound ? parties->items->mapping->upload : ++self->engine->last_id;
+    mapping->upload = ++self->engine->last_id;
     mapping->has_separate_copies = !self->is_bound;
     for (const devsym__party *party = parties->items;
          self->is_bound && party < parties->items + parties->count; party++) {
         mapping->roles |= party->mapping->roles;
-        mapping->has_separate_copies |=
-            party->mapping->has_separate_copies || party->mapping->upload != mapping->upload;
+        mapping->has_separate_copies |= party->mapping->has_separate_copies ||
+                                        party->mapping->upload != parties->items->mapping->upload;
         mapping->has_lost_members |= party->mapping->has_lost_members || !devsym__is_whole(*party);
     }
     mapping->roles |= self->roles;

@@ -66,7 +66,9 @@ static uint32_t roles_of_kind(const devsym__statement *statement) {
         return DEVSYM__ROLE_FOREIGN;
     case DEVSYM__KIND_MEMBER:
         return DEVSYM__ROLE_MEMBER |
-               (options & DEVSYM__OPTION_INPUT ? DEVSYM__ROLE_INPUT_MEMBER : 0);
+               ((options & (DEVSYM__OPTION_INPUT | DEVSYM__OPTION_HANDLE)) == DEVSYM__OPTION_INPUT
+                    ? DEVSYM__ROLE_INPUT_MEMBER
+                    : 0);
     default:
         return options & DEVSYM__OPTION_CODE    ? DEVSYM__ROLE_WORD | DEVSYM__ROLE_CODE
                : options & DEVSYM__OPTION_FIXED ? DEVSYM__ROLE_WORD
@@ -200,6 +202,7 @@ static unsigned allowed_options(const devsym__statement *statement) {
            (kind == DEVSYM__KIND_ARRAY ? DEVSYM__OPTION_ENDS : 0) |
            (kind == DEVSYM__KIND_ARRAY && !statement->type ? DEVSYM__OPTION_STRIDED : 0) |
            (kind == DEVSYM__KIND_HOST_ONLY ? DEVSYM__OPTION_CODE : 0) |
+           (kind == DEVSYM__KIND_MEMBER ? DEVSYM__OPTION_HANDLE : 0) |
            (kind == DEVSYM__KIND_FLEXIBLE ? DEVSYM__OPTION_CAPACITY : 0);
 }
 

@@ -226,6 +226,24 @@ def test_closing_delivers_a_pending_download(backend, live_symbols):
     assert (table.rows[0][0], live_symbols()) == (2, 0)
 
 
+def test_a_symbol_that_is_dropped_with_a_download_pending_is_freed(
+    backend, live_symbols
+):
+    tables = [Table(2, [floats(1)]) for _ in range(3)]
+    kept = backend.upload(tables[0])
+    kept.download(stream=0)
+    for table in tables[1:]:
+        copy = backend.upload(table)
+        backend.run(copy, SCALE_ROWS)
+        copy.download(stream=0)
+    del copy
+    backend.upload(np.int32(0)).close()
+    assert tables[1].rows[0][0] == 1  # since `kept` may still wait for that stream
+    del kept
+    backend.upload(np.int32(0)).close()
+    assert ([table.rows[0][0] for table in tables], live_symbols()) == ([1, 2, 2], 0)
+
+
 def test_wait_reports_a_wild_kernel_to_its_own_symbol_too(backend):
     good, bad = backend.upload(csr()), backend.upload(csr())
     backend.run(bad, "p->n = 100;")

@@ -720,3 +720,98 @@ def test_inline_lists_of_pointers(backend):
                 3,
                 (None, None),
             )
+
+
+@pytest.mark.parametrize("role", [None, "output"])
+def test_fields_with_one_tuple_get_their_own_results(backend, role):
+    @devsym.struct
+    class Particle:
+        position: tuple[float, ...] = field(default=(0.0, 0.0), role=role)
+
+    @devsym.struct
+    class World:
+        particles: list[Particle]
+
+    world = World([Particle(), Particle(), Particle()])
+    with backend.upload(world) as copy:
+        backend.run(
+            copy, "for (int i = 0; i < 3; i++) p->particles[i].position[0] += i + 1;"
+        )
+        copy.download()
+    assert [own.position[0] for own in world.particles] == [1, 2, 3]
+
+
+def test_the_fields_of_a_record_array_are_no_attributes_of_numpy(backend):
+    @devsym.struct
+    class Item:
+        size: float
+        name: Inline[str] = field(length=8)
+
+    @devsym.struct
+    class Shelf:
+        items: Inline[Item] = field(length=2)
+
+    records = np.rec.array([(10.0, b"ten"), (20.0, b"twenty")], devsym.dtype(Item))
+    with backend.upload(Shelf(records)) as copy:
+        items = copy.download_copy().items
+    assert [(own.size, own.name) for own in items] == [(10, "ten"), (20, "twenty")]
+
+
+@devsym.struct
+class Document:
+    score: int
+    words: Array[np.float32] = field(role="input")
+
+
+@devsym.struct
+class Corpus:
+    documents: list[Document]
+
+
+@pytest.mark.parametrize("words", [floats(1), floats(1, 1), [1, 1, 1]])
+def test_an_input_array_moves_with_its_struct_in_a_sort(backend, words):
+    other = floats(2)
+    corpus = Corpus([Document(2, other), Document(1, words)])
+    with backend.upload(corpus) as copy:
+        backend.run(
+            copy,
+            swap("p->documents[0]", "p->documents[1]")
+            + "p->documents[1].words[0] = 9;",
+        )
+        copy.download()
+    first, second = corpus.documents
+    assert (first.score, second.score, other[0]) == (1, 2, 2)
+    assert first.words is words and second.words is other
+
+
+@pytest.mark.parametrize("only", [None, "documents"])
+def test_a_kernel_that_uses_up_an_input_leaves_the_hosts_whole(backend, only):
+    words = floats(1, 2, 3)
+    corpus = Corpus([Document(0, words)])
+    with backend.upload(corpus) as copy:
+        for count in 2, 0:
+            backend.run(
+                copy, f"p->documents[0].score++; p->documents[0].words.count = {count};"
+            )
+            copy.download(only=only)
+            assert corpus.documents[0].words is words
+        copy.upload(only=only)
+        (fresh,) = copy.download_copy().documents
+    assert (fresh.score, fresh.words.tolist()) == (2, [1, 2, 3])
+
+
+def test_masks_and_nulls_are_refused_at_any_depth(host):
+    column = types.SimpleNamespace(null_count=1)  # as in Arrow
+    table = types.SimpleNamespace(num_columns=1, columns=[column])
+    with pytest.raises(TypeError, match="words is a masked array"):
+        host.upload(Document(0, [[np.ma.array([1.0], mask=[1])]]))
+    for words in table, [column], [(column,)]:
+        with pytest.raises(ValueError, match="words has nulls"):
+            host.upload(Document(0, words))
+
+
+def test_a_data_frame_with_nulls_is_refused(host):
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"a": pandas.array([1, None], dtype="Float32")})
+    with pytest.raises(ValueError, match="words has nulls"):
+        host.upload(Document(0, frame))

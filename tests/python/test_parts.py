@@ -7,7 +7,7 @@ import devsym
 import numpy as np
 import pytest
 from devsym import Array, Inline, Pointer, _contexts, _create, field
-from support import SCALE_ROWS, Node, Table, fails, floats, lists, swap
+from support import SCALE_ROWS, Node, Table, csr, fails, floats, lists, swap
 
 DEVSYM_STAT_PAYLOAD_BYTES, DEVSYM_STAT_UPLOADED_BYTES = 1, 5
 
@@ -236,6 +236,96 @@ def test_a_symbol_is_a_tensor_of_its_structs_bytes(backend, live_symbols):
 
 
 # ---- Groups. Those of objects work as those of globals do, and need no GPU. ----
+
+
+@devsym.struct
+class Stack:
+    items: Pointer[Node] = field(count="used", capacity=3)
+    used: int = 0
+
+
+@pytest.mark.parametrize("only", [["used", "items"], ["items", "used"]])
+def test_a_part_has_the_items_that_its_own_count_adds(backend, only):
+    stack = Stack([Node(1), Node(0), Node(0)], 1)
+    with backend.upload(stack) as copy:
+        backend.run(copy, "p->items[p->used++].key = 7;")
+        copy.download(only=only)
+        assert [own.key for own in stack.items] == [1, 7, 0]
+        stack.used, stack.items[2].key = 3, 8
+        copy.upload(only=only)
+        assert [own.key for own in copy.download_copy().items] == [1, 7, 8]
+
+
+@pytest.mark.parametrize("only", [["offsets", "values"], ["values", "offsets"]])
+def test_an_array_with_a_count_in_it_may_come_last_in_only(backend, only):
+    matrix = csr()
+    with backend.upload(matrix) as copy:
+        backend.run(copy, "p->offsets[2] = 2; p->values[0] = 4;")
+        copy.download(only=only)
+    assert (matrix.offsets[2], matrix.values[0]) == (2, 4)
+
+
+def test_a_part_has_all_of_a_list_that_one_sharer_counts(backend):
+    @devsym.struct
+    class Rows:
+        active: list[Array[np.float32]]
+        every: list[Array[np.float32]]
+
+    @devsym.struct
+    class Outer:
+        rows: Rows
+
+    rows = [floats(1), floats(2)]
+    with backend.upload(Outer(Rows(rows, rows))) as copy:
+        backend.run(copy, "p->rows.active.count = 1; p->rows.every[1][0] = 9;")
+        copy.download(only="rows")
+    assert lists(rows) == [[1], [9]]
+
+
+@pytest.mark.parametrize("member", ["name", "words"])
+def test_a_part_is_refused_if_a_kernel_moved_a_string_or_an_input(backend, member):
+    @devsym.struct
+    class Entry:
+        name: str
+        words: Array[np.float32] = field(role="input")
+
+    @devsym.struct
+    class Entries:
+        entries: list[Entry]
+
+    value = Entries([Entry("bob", floats(1, 1)), Entry("ann", floats(2))])
+    with backend.upload(value) as copy:
+        backend.run(copy, swap(f"p->entries[0].{member}", f"p->entries[1].{member}"))
+        for move in copy.download, copy.upload:
+            with fails("STATE", f"{member} was moved by a kernel"):
+                move(only="entries")
+        copy.download()
+        copy.download(only="entries")
+
+
+@pytest.mark.parametrize("way", ["whole", "part", "stream", "value"])
+def test_a_count_that_was_refused_does_not_shorten_a_later_part(backend, way):
+    @devsym.struct
+    class Series:
+        used: int
+        data: Pointer[np.float32] = field(count="used")
+
+    value = Series(3, floats(1, 2, 3))
+    with backend.upload(value) as copy:
+        if way == "stream":
+            copy.download(stream=0)
+        data, value.used = value.data, 1
+        value.data = floats(0) if way == "part" else data
+        with fails("SHAPE"):
+            {
+                "whole": copy.download,
+                "part": lambda: copy.download(only=["used", "data"]),
+                "stream": copy.wait,
+                "value": lambda: copy.value,
+            }[way]()
+        value.used, value.data, data[:] = 3, data, 7
+        copy.upload(only="data")
+        assert copy.download_copy().data.tolist() == [7, 7, 7]
 
 
 def group(backend, values):

@@ -401,3 +401,18 @@ PATH_TEST(an_upload_after_a_restart_has_scratch_for_the_structs_that_were_droppe
         REQUIRE(device_array_holds(device_particle(i), ROLE_SCRATCH, mark_of(i, ROLE_SCRATCH)));
     }
 }
+
+TEST(restoring_one_of_two_sharers_parts_them_until_an_upload) {
+    int_array *a = new_array(4, 0), *b = new_slice(a->data, 4);
+    REGISTER_OBJECT("a", int_array, a);
+    REGISTER_OBJECT("b", int_array, b);
+    OK(devsym_upload_all(registry));
+    OK(restore_one(save_all(), "a"));
+    add_on_device(device_address("a", a->data), 4, EDITED);
+    FAILS(devsym_download_all(registry), DEVSYM_ERROR_STATE, "separate copies");
+    OK(devsym_download(registry, "a"));
+    REQUIRE(is_sequence(a->data, 4, EDITED));
+    OK(devsym_upload_all(registry));
+    REQUIRE(device_address("a", a->data) == device_address("b", a->data));
+    OK(devsym_download_all(registry));
+}

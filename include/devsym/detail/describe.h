@@ -199,7 +199,9 @@ enum {
     DEVSYM__OPTION_ENDS = 1024,
     /* A fixed host-only word is a code address, and the device gets its counterpart: word `first`
      * of the devsym__code_record whose key is `context` or, if that is NULL, the address itself. */
-    DEVSYM__OPTION_CODE = 2048
+    DEVSYM__OPTION_CODE = 2048,
+    /* A member's direction holds only for what it points to, and its own bytes go both ways. */
+    DEVSYM__OPTION_HANDLE = 4096
 };
 
 /* The elements are floating-point numbers, so they are unlikely to be counts. */
