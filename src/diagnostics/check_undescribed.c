@@ -69,8 +69,10 @@ static devsym_status index_entry(scanner *self, size_t entry) {
         DEVSYM__TRY(devsym__index_add(&self->counts, count, 0));
     }
     const bool is_moved = roles & (self->scan->mirror ? DEVSYM__ROLE_WRITTEN : DEVSYM__ROLE_SENT);
-    /* The C++ layer gives no type only to elements that it knows to hold no pointer. */
-    const bool is_plain = (roles & DEVSYM__ROLE_FIXED) && !statement->type;
+    /* The C++ layer gives no type only to elements that it knows to hold no pointer. A pool's live
+     * structs have entries, and its dead ones do not matter. */
+    const bool is_plain =
+        ((roles & DEVSYM__ROLE_FIXED) && !statement->type) || (roles & DEVSYM__ROLE_POOL);
     const uint64_t alignment =
         statement->type ? statement->type->alignment : statement->key.site->alignment;
     return is_moved && !is_plain && alignment >= sizeof(void *) &&

@@ -91,7 +91,7 @@ static void settle(devsym__restorer *self, size_t number) {
     const uint64_t device = self->finals.items[devsym__block_number(
         &self->loaded.blocks, self->chosen.items[number].stand_in, NULL)];
     devsym__set_root(self->engine, symbol, devsym__payload_at(table, device), NULL);
-    devsym__drop_payloads(&self->engine->pool, &symbol->borrowed);
+
     symbol->is_stale = false;
     symbol->was_written = true;
     uint32_t element_sizes = 0;
@@ -174,6 +174,7 @@ devsym_status devsym__restore(devsym_registry *registry, const char *const *name
     devsym__table_destroy(&self.loaded);
     devsym__table_destroy(&self.table);
     devsym__drop_payloads(&engine->pool, &self.fresh);
+    devsym__recall_loans(engine);
     devsym__slabs_shrink(&engine->pool.slabs, DEVSYM__MAX_SPARE_SLAB_BYTES);
     devsym__directory_destroy(&self.directory);
 

@@ -172,3 +172,15 @@ void devsym__tape_destroy(devsym__tape *tape) {
     devsym__recycle(tape->device_cells.items);
     *tape = (devsym__tape){0};
 }
+
+size_t devsym__next_view_beside(const devsym__tape *tape, size_t entry, size_t last) {
+    const size_t step = last >= entry ? 1 : SIZE_MAX;
+    size_t next = last + step;
+    next +=
+        next < tape->entries.count && !tape->entries.items[next].statement ? step : 0; /* details */
+    if (next < tape->entries.count && (devsym__roles_of(tape, next) & DEVSYM__ROLE_VIEW)) {
+        return next;
+    }
+    return step == 1 && (devsym__roles_of(tape, entry - 1) & DEVSYM__ROLE_VIEW) ? entry - 1
+                                                                                : DEVSYM__NO_ENTRY;
+}

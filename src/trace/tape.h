@@ -192,4 +192,20 @@ static inline devsym_status devsym__without_strips(const devsym__tape **tape,
 void devsym__tape_destroy(devsym__tape *tape);
 #define DEVSYM__SCOPED_TAPE DEVSYM__SCOPED_BY(devsym__tape_destroy) devsym__tape
 
+/* The next view in the unbroken runs of them after an entry and then before it, or
+ * DEVSYM__NO_ENTRY. */
+size_t devsym__next_view_beside(const devsym__tape *tape, size_t entry, size_t last);
+
+#define DEVSYM__EACH_VIEW_BESIDE(view, tape, entry)                                            \
+    for (size_t view = devsym__next_view_beside(tape, entry, entry); view != DEVSYM__NO_ENTRY; \
+         view = devsym__next_view_beside(tape, entry, view))
+
+/* Whether two entries' fields lie in the same one of a visit's objects. */
+static inline bool devsym__share_object(const devsym__tape *tape, const devsym__visit *visit,
+                                        size_t first, size_t second) {
+    const uint64_t size_bytes = devsym__type_of_visit(tape, visit)->size_bytes;
+    return (tape->entries.items[first].field - visit->address) / size_bytes ==
+           (tape->entries.items[second].field - visit->address) / size_bytes;
+}
+
 #endif

@@ -27,6 +27,12 @@ static uint64_t compare_strip(const devsym__tape *tape, const devsym__visit *str
     return differences;
 }
 
+/* Kernels own scratch pointers, but a reading must learn if a symbol now has another's scratch. */
+static bool may_be_anothers(const devsym__shape *shape, uint64_t recorded, uint64_t pointer) {
+    return pointer != recorded && pointer &&
+           (shape->tape.roots.count > 1 || !devsym__block_at(&shape->blocks, pointer, NULL));
+}
+
 static void compare_chunk(void *argument, devsym__chunk chunk) {
     job *self = argument;
     const devsym__tape *tape = &self->shape->tape;
@@ -46,6 +52,9 @@ static void compare_chunk(void *argument, devsym__chunk chunk) {
                            (devsym__load_address(device + shift + kind - sizeof value) ^ value);
         } else if (kind == DEVSYM__PATCH_BYTE) {
             differences |= devsym__load_word(device + shift, 1) ^ value;
+        } else if (kind == DEVSYM__PATCH_SCRATCH) {
+            differences |=
+                may_be_anothers(self->shape, value, devsym__load_address(device + shift));
         } else if (kind == DEVSYM__PATCH_STRIP) {
             differences |= compare_strip(tape, &tape->visits.items[value], device + shift);
         }
@@ -187,18 +196,25 @@ devsym_status devsym__decode_shapes(devsym__mirror *mirror, const devsym__shapes
 
 /* ---- Empty arrays --------------------------------------------------------------------------- */
 
-/* A view of an empty array, such as `end` in a {begin, end} pair, is NULL on the device too. */
+static bool is_empty_array(const devsym__tape *tape, size_t entry) {
+    return !tape->entries.items[entry].start &&
+           (devsym__roles_of(tape, entry) & DEVSYM__ROLE_COUNTED);
+}
+
+/* The view of an empty array, such as `end` in a {begin, end} pair, goes with it. That is NULL on
+ * the device too, unless a kernel emptied the array. */
 static size_t list_empties(const void *argument, devsym__chunk chunk, void *found) {
     const devsym__tape *tape = argument;
-
     uint32_t *entries = found;
     size_t count = 0;
     for (size_t i = chunk.begin; i < chunk.end; i++) {
         const uint32_t roles = devsym__roles_of(tape, i);
         const bool is_empty =
-            !tape->places.items[i].start &&
             !(roles & (DEVSYM__ROLE_SCRATCH | DEVSYM__ROLE_FIXED)) &&
-            (roles & (tape->entries.items[i].start ? DEVSYM__ROLE_VIEW : DEVSYM__ROLE_COUNTED));
+            (tape->entries.items[i].start
+                 ? (roles & DEVSYM__ROLE_VIEW) &&
+                       (!tape->places.items[i].start || is_empty_array(tape, i - 1))
+                 : !tape->places.items[i].start && (roles & DEVSYM__ROLE_COUNTED));
         if (is_empty && entries) {
             entries[count] = (uint32_t)i;
         }

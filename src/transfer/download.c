@@ -343,6 +343,7 @@ static devsym_status bring_back(download *self) {
     }
     for (size_t i = 0; i < self->symbols.count; i++) {
         self->symbols.items[i]->mapping->was_restored = false;
+        self->symbols.items[i]->was_revised |= has_changed;
     }
     return DEVSYM_OK;
 }
@@ -358,7 +359,7 @@ static devsym_status download_now(devsym__engine *engine, devsym__symbols symbol
             .symbols = symbols,
             .has_checked_hosts = checks_hosts};
         DEVSYM__SCOPE(&self.changed, &self.changed_shapes, &self.revision.withheld,
-                      &self.revision.zeros, &self.revision.stores, &self.revision.nulls);
+                      &self.revision.zeros, &self.revision.stores, &self.revision.empties);
         devsym_status status = bring_back(&self);
         const bool looks_again = status == DEVSYM_OK && self.may_outdate && !is_last;
         status = looks_again ? find_outdated(&self, &is_last) : status;

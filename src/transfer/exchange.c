@@ -1,6 +1,9 @@
 /* Finds the arrays that a kernel exchanged with scratch, as it does with a double buffer. */
 #include "transfer/reading.h"
 
+/* The former target of an empty array's pointer. */
+#define NOWHERE UINT64_MAX
+
 /* A block that a pointer of the other kind now leads to. */
 typedef struct {
     uint64_t key;    /* its address at first, and then its size */
@@ -18,7 +21,7 @@ typedef struct {
 static devsym_status list_candidates(matcher *self) {
     const devsym__table *table = self->reading->survey.table;
     DEVSYM__EACH(record, &table->records) {
-        if (!devsym__is_owner(record->roles) || !record->start) {
+        if (!devsym__is_owner(record->roles)) {
             continue;
         }
         const uint64_t value =
@@ -29,8 +32,9 @@ static devsym_status list_candidates(matcher *self) {
         const bool is_scratch = block && (block->flags & DEVSYM__BLOCK_SCRATCH);
         if (block && block->device == start && !(block->flags & DEVSYM__BLOCK_ROOT) &&
             is_scratch != ((record->roles & DEVSYM__ROLE_SCRATCH) != 0)) {
-            DEVSYM__TRY(DEVSYM__PUSH(is_scratch ? &self->of_scratch : &self->of_arrays,
-                                     (candidate){start, record->start, block}));
+            DEVSYM__TRY(
+                DEVSYM__PUSH(is_scratch ? &self->of_scratch : &self->of_arrays,
+                             (candidate){start, record->start ? record->start : NOWHERE, block}));
         }
     }
     return DEVSYM_OK;

@@ -1,7 +1,11 @@
 /* A kernel may exchange the arrays of two globals, and the library learns of that only in a
  * download of both. A blocking upload or release of just one would overwrite or free what the other
- * now uses. So it looks at its own struct first. If a pointer there has changed, each other global
- * that now points into its memory borrows that, and the upload takes new memory. */
+ * now uses. So it looks at its own struct first. If a pointer there has changed, and another global
+ * now points into its memory, that memory becomes a loan, and the upload takes new memory.
+ *
+ * A loan belongs to the engine, since kernels may pass it on. It ends when no global points into
+ * it.
+ */
 #include "transfer/transfer.h"
 
 #include <utlist.h>
@@ -43,27 +47,20 @@ static uint32_t find_exchangeable(devsym__engine *engine, devsym__symbols symbol
     return sizes;
 }
 
-/* Payloads that may lead to each other, and so are lent together. */
-typedef struct {
-    size_t first, end;              /* in `offered` */
-    const devsym__symbol *borrower; /* the latest */
-} lot;
-
 typedef struct {
     devsym__engine *engine;
-    devsym__symbols symbols;
     devsym__symbol_vector read; /* the globals whose structs were fetched */
     devsym__segments segments;
     DEVSYM__VECTOR(char) bytes;
-    devsym__index recorded;   /* the pointers in one struct: value -> offset */
-    devsym__index moved;      /* keys only: the values that it has now, and had in no field */
-    devsym__payloads offered; /* all that the symbols have; these are no references */
-    DEVSYM__VECTOR(lot) lots;
-    devsym__intervals lot_numbers; /* by device memory */
+    devsym__index recorded; /* the pointers in one struct: value -> offset */
+    devsym__index moved; /* keys only: the values that the structs have now, and had in no field */
 } inquiry;
 
+static void inquiry_destroy(inquiry *self) {
+    DEVSYM__SCOPE(&self->read, &self->segments, &self->bytes, &self->recorded, &self->moved);
+}
+
 static devsym_status fetch_structs(inquiry *self) {
-    self->segments.count = self->bytes.count = 0;
     DEVSYM__EACH(symbol, &self->read) {
         const devsym__payload *root = (*symbol)->root;
         DEVSYM__TRY(DEVSYM__PUSH(&self->segments,
@@ -80,6 +77,9 @@ static devsym_status list_recorded(inquiry *self, const devsym__symbol *symbol) 
     const devsym__block own = {symbol->root->content.start, 0, symbol->root->content.size_bytes, 0,
                                0};
     self->recorded.count = 0;
+    if (symbol->sent.payload) {
+        return devsym__index_add(&self->recorded, symbol->sent.pointer, 0);
+    }
     if (mapping->has_records) {
         DEVSYM__EACH_RECORD_IN(record, &mapping->table.records, &own) {
             if (record->roles & DEVSYM__ROLE_POINTER) {
@@ -104,142 +104,170 @@ static devsym_status list_recorded(inquiry *self, const devsym__symbol *symbol) 
     return DEVSYM__SORT(&self->recorded);
 }
 
-static bool holds(const devsym__payload *payload, uint64_t address) {
-    return address - payload->content.start <= payload->content.size_bytes;
-}
-
-static devsym_status list_moved(inquiry *self, size_t number) {
-    const devsym__symbol *symbol = self->read.items[number];
-    const uint64_t fetched = (uint64_t)self->bytes.items + self->segments.items[number].offset;
-    self->moved.count = 0;
-    if (symbol->adopted) {
-        /* Its only pointer is its first field. */
-        const uint64_t value = devsym__load_address(fetched);
-        return holds(symbol->borrowed.items[0], value) ? DEVSYM_OK
-                                                       : devsym__index_add(&self->moved, value, 0);
+static devsym_status list_moved(inquiry *self) {
+    DEVSYM__UNCOUNTED(&self->engine->device);
+    if (self->read.count > 0) {
+        DEVSYM__TRY(fetch_structs(self));
     }
-    DEVSYM__TRY(list_recorded(self, symbol));
-    DEVSYM__EACH(pointer, &self->recorded) {
-        const uint64_t value = devsym__load_address(fetched + pointer->value);
-        if (!devsym__index_find(&self->recorded, value) || (!value && pointer->key)) {
-            DEVSYM__TRY(devsym__index_add(&self->moved, value, 0));
+    for (size_t i = 0; i < self->read.count; i++) {
+        const uint64_t fetched = (uint64_t)self->bytes.items + self->segments.items[i].offset;
+        DEVSYM__TRY(list_recorded(self, self->read.items[i]));
+        DEVSYM__EACH(pointer, &self->recorded) {
+            const uint64_t value = devsym__load_address(fetched + pointer->value);
+            if (!devsym__index_find(&self->recorded, value) || (!value && pointer->key)) {
+                DEVSYM__TRY(devsym__index_add(&self->moved, value, 0));
+            }
         }
     }
     return DEVSYM_OK;
 }
 
-/* Makes a lot of the payloads that have been offered since the last one. */
-static devsym_status end_lot(inquiry *self) {
-    const lot added = {self->lots.count > 0 ? self->lots.items[self->lots.count - 1].end : 0,
-                       self->offered.count, NULL};
-    for (size_t i = added.first; i < added.end; i++) {
-        const devsym__range content = self->offered.items[i]->content;
-        /* A pointer may be just past its array. */
-        DEVSYM__TRY(devsym__add_interval(&self->lot_numbers, content.start, content.size_bytes + 1,
-                                         (uint32_t)self->lots.count));
-    }
-    return DEVSYM__PUSH(&self->lots, added);
+static bool is_readable(const devsym__symbol *symbol) {
+    return symbol->root->symbol && devsym__is_sound(symbol);
 }
 
-/* A symbol's own arrays are one lot, and what it has adopted or borrowed is another. */
-static devsym_status offer(inquiry *self, devsym__symbol *symbol, uint64_t mark) {
-    devsym__mapping *mapping = symbol->mapping;
-    for (size_t i = 0; mapping->mark != mark && i < mapping->table.payloads.count; i++) {
-        devsym__payload *payload = (devsym__payload *)mapping->table.payloads.items[i].value;
-        if (payload && !payload->is_struct) {
-            DEVSYM__TRY(DEVSYM__PUSH(&self->offered, payload));
+/* ---- Ending loans --------------------------------------------------------------------------- */
+
+/* Scratch outlives uploads, so each of them lends it again. Its first loan is enough. And memory
+ * that merely ends at an address gives way to memory that holds it, as neighbouring tensors need.
+ */
+static bool is_needed(const devsym__intervals *lent, const devsym__interval *own,
+                      uint64_t address) {
+    DEVSYM__EACH_MEETING(other, lent, address, 1) {
+        if ((other->start == own->start && other->end == own->end && other->value < own->value) ||
+            (own->end - 1 == address && other->end - 1 > address)) {
+            return false;
         }
     }
-    symbol->mark = mapping->mark = mark;
-    DEVSYM__TRY(end_lot(self));
-    DEVSYM__TRY(DEVSYM__APPEND(&self->offered, symbol->borrowed.items, symbol->borrowed.count));
-    return end_lot(self);
+    return true;
 }
 
-static devsym_status borrow(const inquiry *self, devsym__symbol *symbol, lot *wanted) {
-    for (size_t i = wanted->first; wanted->borrower != symbol && i < wanted->end; i++) {
-        DEVSYM__TRY(DEVSYM__PUSH(&symbol->borrowed, self->offered.items[i]));
-        self->offered.items[i]->references++;
-    }
-    wanted->borrower = symbol;
-    return DEVSYM_OK;
-}
-
-/* An earlier loan that it no longer points into goes to the call's symbols, which may do so. */
-static devsym_status review_loans(inquiry *self, devsym__symbol *symbol) {
-    const size_t own_count = symbol->adopted ? 1 : 0;
-    bool is_in_use = false;
-    for (size_t i = own_count; i < symbol->borrowed.count; i++) {
-        DEVSYM__EACH(pointer, &self->moved) {
-            is_in_use |= holds(symbol->borrowed.items[i], pointer->key);
+/* Goes by the globals that do not have this mark. */
+static devsym_status find_used(devsym__engine *engine, uint64_t mark, bool *is_used) {
+    DEVSYM__SCOPED_BY(inquiry_destroy) inquiry self = {.engine = engine};
+    DEVSYM__SCOPED devsym__intervals lent = {0};
+    for (uint32_t i = 0; i < engine->loans.count; i++) {
+        DEVSYM__EACH(payload, &engine->loans.items[i]) {
+            /* A pointer may be just past its array. */
+            const devsym__range content = (*payload)->content;
+            DEVSYM__TRY(devsym__add_interval(&lent, content.start, content.size_bytes + 1, i));
         }
     }
-    if (!is_in_use && symbol->borrowed.count > own_count) {
-        DEVSYM__TRY(DEVSYM__APPEND(&self->symbols.items[0]->borrowed,
-                                   symbol->borrowed.items + own_count,
-                                   symbol->borrowed.count - own_count));
-        symbol->borrowed.count = own_count;
-    }
-    DEVSYM__EACH(pointer, &self->moved) {
-        DEVSYM__EACH_MEETING(hit, &self->lot_numbers, pointer->key, 1) {
-            DEVSYM__TRY(borrow(self, symbol, &self->lots.items[hit->value]));
-        }
-    }
-    return DEVSYM_OK;
-}
-
-static bool is_readable(const devsym__symbol *symbol, uint32_t sizes) {
-    return (symbol->element_sizes & sizes) && symbol->root->symbol && devsym__is_sound(symbol);
-}
-
-static devsym_status lend_to_others(inquiry *self, uint32_t sizes) {
-    const uint64_t mark = ++self->engine->last_id;
-    DEVSYM__EACH(symbol, &self->read) {
-        DEVSYM__TRY(offer(self, *symbol, mark));
-    }
-    DEVSYM__TRY(devsym__seal_intervals(&self->lot_numbers, self->engine->workers));
-    self->read.count = 0;
-    for (devsym__symbol *other = self->engine->pointing_globals; other; other = other->next) {
-        if (other->mark != mark && is_readable(other, sizes)) {
-            DEVSYM__TRY(DEVSYM__PUSH(&self->read, other));
+    DEVSYM__TRY(devsym__seal_intervals(&lent, engine->workers));
+    for (devsym__symbol *other = engine->pointing_globals; other; other = other->next) {
+        if (other->mark != mark && is_readable(other)) {
+            DEVSYM__TRY(DEVSYM__PUSH(&self.read, other));
         }
     }
     /* Other streams may be writing these globals. A kernel that gave one of them our memory has
      * finished, so any value that such a write leaves will do. */
     __tsan_ignore_thread_begin();
-    const devsym_status status = self->read.count > 0 ? fetch_structs(self) : DEVSYM_OK;
+    const devsym_status status = list_moved(&self);
     __tsan_ignore_thread_end();
     DEVSYM__TRY(status);
-    for (size_t i = 0; i < self->read.count; i++) {
-        DEVSYM__TRY(list_moved(self, i));
-        DEVSYM__TRY(review_loans(self, self->read.items[i]));
+    DEVSYM__EACH(pointer, &self.moved) {
+        DEVSYM__EACH_MEETING(hit, &lent, pointer->key, 1) {
+            is_used[hit->value] |= is_needed(&lent, hit, pointer->key);
+        }
     }
     return DEVSYM_OK;
 }
 
+/* Ends the loans from `first` on, but for those that are used. `is_used` may be NULL. */
+static void end_loans(devsym__engine *engine, size_t first, const bool *is_used) {
+    size_t count = first;
+    for (size_t i = first; i < engine->loans.count; i++) {
+        if (is_used && is_used[i]) {
+            engine->loans.items[count++] = engine->loans.items[i];
+        } else {
+            devsym__drop_payloads(&engine->pool, &engine->loans.items[i]);
+        }
+    }
+    engine->loans.count = count;
+    if (count == 0) {
+        DEVSYM__CLEAR(&engine->loans);
+    }
+}
+
+static devsym_status end_unused(devsym__engine *engine, size_t first, uint64_t mark) {
+    DEVSYM__SCOPED bool *is_used = devsym__allocate_zeroed(engine->loans.count, sizeof(bool));
+    DEVSYM__TRY(DEVSYM__NEED(is_used));
+    DEVSYM__TRY(find_used(engine, mark, is_used));
+    end_loans(engine, first, is_used);
+    return DEVSYM_OK;
+}
+
+void devsym__recall_loans(devsym__engine *engine) {
+    if (engine->loans.count > 0 && engine->may_have_idle_loans) {
+        DEVSYM__QUIETLY(engine->may_have_idle_loans =
+                            end_unused(engine, 0, ++engine->last_id) != DEVSYM_OK);
+    }
+}
+
+void devsym__forget_pointers(devsym__engine *engine, devsym__symbol *symbol) {
+    engine->may_have_idle_loans |= symbol->element_sizes != 0;
+    devsym__note_pointers(engine, symbol, 0);
+    if (!engine->pointing_globals && engine->loans.items) {
+        end_loans(engine, 0, NULL);
+    }
+}
+
+/* ---- Lending -------------------------------------------------------------------------------- */
+
+static devsym_status lend(devsym__payloads *loan, devsym__payload *payload) {
+    if (payload && !payload->is_struct) {
+        DEVSYM__TRY(DEVSYM__PUSH(loan, payload));
+        payload->references++;
+    }
+    return DEVSYM_OK;
+}
+
+/* A mapping's payloads may lead to each other, and so are one loan. What a symbol has adopted is
+ * another. */
+static devsym_status offer(devsym__engine *engine, devsym__symbol *symbol, uint64_t mark) {
+    devsym__mapping *mapping = symbol->mapping;
+    DEVSYM__TRY(DEVSYM__RESERVE(&engine->loans, 2));
+    devsym__payloads *loans =
+        memset(engine->loans.items + engine->loans.count, 0, 2 * sizeof *loans);
+    engine->loans.count += 2;
+    for (size_t i = 0; mapping->mark != mark && i < mapping->table.payloads.count; i++) {
+        DEVSYM__TRY(lend(&loans[0], (devsym__payload *)mapping->table.payloads.items[i].value));
+    }
+    symbol->mark = mapping->mark = mark;
+    return lend(&loans[1], symbol->sent.payload);
+}
+
+static devsym_status lend_to_others(devsym__engine *engine, const devsym__symbol_vector *lenders) {
+    const uint64_t mark = ++engine->last_id;
+    const size_t first = engine->loans.count;
+    devsym_status status = DEVSYM_OK;
+    for (size_t i = 0; status == DEVSYM_OK && i < lenders->count; i++) {
+        status = offer(engine, lenders->items[i], mark);
+    }
+    status = status == DEVSYM_OK ? end_unused(engine, first, mark) : status;
+    if (status != DEVSYM_OK) {
+        end_loans(engine, first, NULL);
+    }
+    /* The call may be about to overwrite the last pointer into an earlier loan. */
+    engine->may_have_idle_loans |= first > 0;
+    return status;
+}
+
 devsym_status devsym__lend_exchanged(devsym__engine *engine, devsym__symbols symbols) {
-    const uint32_t sizes = engine->pointing_globals ? find_exchangeable(engine, symbols) : 0;
+    const uint32_t sizes = engine->loans.count > 0    ? UINT32_MAX
+                           : engine->pointing_globals ? find_exchangeable(engine, symbols)
+                                                      : 0;
     if (!sizes) {
         return DEVSYM_OK;
     }
-    inquiry self = {.engine = engine, .symbols = symbols};
-    DEVSYM__SCOPE(&self.read, &self.segments, &self.bytes, &self.recorded, &self.moved,
-                  &self.offered, &self.lots, &self.lot_numbers);
-    DEVSYM__UNCOUNTED(&engine->device);
-    for (size_t i = 0; i < self.symbols.count; i++) {
-        devsym__symbol *symbol = self.symbols.items[i];
-        if (is_readable(symbol, sizes)) {
-            DEVSYM__TRY(DEVSYM__PUSH(&self.read, symbol));
+    DEVSYM__SCOPED_BY(inquiry_destroy) inquiry self = {.engine = engine};
+    bool was_revised = false;
+    DEVSYM__EACH(symbol, &symbols) {
+        if (((*symbol)->element_sizes & sizes) && is_readable(*symbol)) {
+            DEVSYM__TRY(DEVSYM__PUSH(&self.read, *symbol));
+            was_revised |= (*symbol)->was_revised;
         }
     }
-    if (self.read.count > 0) {
-        DEVSYM__TRY(fetch_structs(&self));
-    }
-    for (size_t i = 0; i < self.read.count; i++) {
-        DEVSYM__TRY(list_moved(&self, i));
-        if (self.moved.count > 0) {
-            return lend_to_others(&self, sizes);
-        }
-    }
-    return DEVSYM_OK;
+    DEVSYM__TRY(list_moved(&self));
+    return was_revised || self.moved.count > 0 ? lend_to_others(engine, &self.read) : DEVSYM_OK;
 }

@@ -11,7 +11,7 @@ typedef enum {
     DEVSYM__PATCH_BYTE = 1,
     DEVSYM__PATCH_WORD = 8,
     DEVSYM__PATCH_TWO_WORDS = 16, /* both have the value */
-    DEVSYM__PATCH_SCRATCH = 24,   /* a word that belongs to kernels, and is not compared */
+    DEVSYM__PATCH_SCRATCH = 24,   /* a word that belongs to kernels */
     DEVSYM__PATCH_ZEROS = 25,     /* the value is the size */
     DEVSYM__PATCH_STRIP = 26,     /* all fields of a strip; the value is the visit's number */
     DEVSYM__PATCH_KIND_BITS = 8

@@ -151,6 +151,22 @@ static devsym__record *new_record_at(const devsym__reading *reading, uint64_t fi
     return devsym__record_at(&reading->records, field, DEVSYM__ROLE_POINTER, NULL);
 }
 
+/* The device has NULL for the views of an empty array. If a kernel puts another array in its place
+ * and leaves those NULL, no difference shows, and the host would keep its views of the old one. */
+static devsym_status clear_views(mover *self, size_t entry, uint64_t old) {
+    const devsym__tape *tape = &self->revision->reading->shape.tape;
+    const devsym__visit *visit = &tape->visits.items[devsym__visit_of(tape, entry)];
+    DEVSYM__EACH_VIEW_BESIDE(view, tape, entry) {
+        const uint64_t field = tape->entries.items[view].field;
+        if (!tape->places.items[view].start && devsym__share_object(tape, visit, entry, view) &&
+            is_written(self->revision->reading, tape->places.items[view].field) &&
+            devsym__load_address(field) == old) {
+            DEVSYM__TRY(devsym__index_add(&self->revision->stores, field, 0));
+        }
+    }
+    return DEVSYM_OK;
+}
+
 static devsym_status move_pointer(mover *self, size_t entry, const devsym__record *live) {
     devsym__reading *reading = self->revision->reading;
     const devsym__tape *tape = &reading->shape.tape;
@@ -162,6 +178,8 @@ static devsym_status move_pointer(mover *self, size_t entry, const devsym__recor
             DEVSYM__TRY(devsym__index_add(&self->taken, pointer, 0));
             if (live && live->start) {
                 DEVSYM__TRY(devsym__index_add(&self->freed, old, 0));
+            } else if (old && live) {
+                DEVSYM__TRY(clear_views(self, entry, old));
             }
         }
         return devsym__index_add(&self->revision->stores, step.field, pointer);
@@ -191,13 +209,14 @@ static devsym_status settle_emptied(mover *self) {
             !is_written(reading, field)) {
             continue;
         }
+        const uint64_t pointer = host_pointer_of(reading, record);
         if (devsym__index_find(&self->taken, devsym__load_address(host))) {
-            const uint64_t pointer = host_pointer_of(reading, record);
             const bool is_free = devsym__index_find(&self->freed, pointer) &&
                                  !devsym__index_find(&self->taken, pointer);
             DEVSYM__TRY(devsym__index_add(&self->revision->stores, host, is_free ? pointer : 0));
-        } else if (!record->value) {
-            DEVSYM__TRY(DEVSYM__PUSH(&self->revision->nulls, *entry));
+        }
+        if (pointer != devsym__load_address(host) && (pointer || !record->value)) {
+            DEVSYM__TRY(devsym__index_add(&self->revision->empties, *entry, pointer));
         }
     }
     return DEVSYM_OK;
@@ -235,13 +254,33 @@ static devsym_status judge_new_field(mover *self, size_t entry) {
                                  "kernel must not change which fields are host-only");
 }
 
+/* For an entry that is as it was recorded. A tape does not have an empty array's pointer, which
+ * matters only if the array may have a view. */
+static bool has_other_pointer(const devsym__reading *reading, size_t entry, size_t hints[2]) {
+    const devsym__tape *tape = &reading->shape.tape;
+    const devsym__place place = tape->places.items[entry];
+    const uint32_t wanted = DEVSYM__ROLE_POINTER | DEVSYM__ROLE_COUNTED;
+    if (!(tape->roles & DEVSYM__ROLE_VIEW) || place.start ||
+        (devsym__roles_of(tape, entry) & (wanted | DEVSYM__ROLE_SCRATCH | DEVSYM__ROLE_FIXED)) !=
+            wanted) {
+        return false;
+    }
+    const devsym__record *old =
+        devsym__record_at(&reading->survey.table->records, place.field, wanted, &hints[0]);
+    return old && old->value !=
+                      devsym__record_at(&reading->records, place.field, wanted, &hints[1])->value;
+}
+
 devsym_status devsym__list_stores(devsym__revision *revision) {
     mover self = {.revision = revision};
     DEVSYM__SCOPE(&self.taken, &self.freed, &self.emptied);
     const devsym__reading *reading = self.revision->reading;
     const devsym__tape *tape = &reading->shape.tape;
-    for (size_t i = 0, hint = 0; i < tape->entries.count; i++) {
+    for (size_t i = 0, hint = 0, hints[2] = {0, 0}; i < tape->entries.count; i++) {
         if (reading->is_as_recorded[i]) {
+            if (has_other_pointer(reading, i, hints)) {
+                DEVSYM__TRY(DEVSYM__PUSH(&self.emptied, i));
+            }
             continue;
         }
         const devsym__step step = devsym__step_at(tape, i);
@@ -359,17 +398,17 @@ static void commit_exchanges(const devsym__revision *self) {
     }
 }
 
-/* A count may depend on its own pointer, as `p ? n : 0` does. A kernel that set such a pointer to
- * NULL has removed the array, and the host would bring it back by keeping the pointer. So each
- * visit with such a field is replayed on the host. If the host disagrees about one, all fields of
- * that statement which are NULL on the device become so there too. If that does not help, the count
- * depends on another of the fields, and all of them do. */
-static void remove_optional_arrays(const devsym__revision *self) {
+/* A count may depend on its own pointer, as `p ? n : 0` and `end - begin` do. The host would then
+ * bring an emptied array back by keeping its pointer. So each visit with such a field is replayed
+ * on the host. If the host disagrees about one, all empty arrays of that statement get the device's
+ * pointers. If that does not help, the count depends on another of the fields, and all of them do.
+ */
+static void follow_empties(const devsym__revision *self) {
     const devsym__tape *tape = &self->reading->shape.tape;
-    const size_t *const end = self->nulls.items + self->nulls.count;
-    for (const size_t *first = self->nulls.items, *last; first < end; first = last) {
-        const uint32_t visit = (uint32_t)devsym__visit_of(tape, *first);
-        for (last = first; last < end && *last < devsym__end_of_visit(tape, visit);) {
+    const devsym__pair *const end = self->empties.items + self->empties.count;
+    for (const devsym__pair *first = self->empties.items, *last; first < end; first = last) {
+        const uint32_t visit = (uint32_t)devsym__visit_of(tape, first->key);
+        for (last = first; last < end && last->key < devsym__end_of_visit(tape, visit);) {
             last++;
         }
         for (size_t difference = DEVSYM__NO_ENTRY, before = 0; difference != before;) {
@@ -378,12 +417,12 @@ static void remove_optional_arrays(const devsym__revision *self) {
                 devsym__replay(&(devsym__replaying){&self->reading->mirror.engine->tracing, tape,
                                                     NULL, &visit, 1, 0},
                                &difference));
-            for (const size_t *null = first; difference < tape->entries.count && null < last;
-                 null++) {
-                if ((difference == before || tape->entries.items[*null].statement ==
+            for (const devsym__pair *empty = first;
+                 difference < tape->entries.count && empty < last; empty++) {
+                if ((difference == before || tape->entries.items[empty->key].statement ==
                                                  tape->entries.items[difference].statement) &&
                     !tape->entries.items[difference].start) {
-                    devsym__store_address(tape->entries.items[*null].field, 0);
+                    devsym__store_address(tape->entries.items[empty->key].field, empty->value);
                 }
             }
         }
@@ -422,8 +461,8 @@ void devsym__commit_revision(devsym__revision *self) {
     DEVSYM__EACH(store, &self->stores) {
         devsym__store_address(store->key, store->value);
     }
-    if (self->nulls.count > 0) {
-        remove_optional_arrays(self);
+    if (self->empties.count > 0) {
+        follow_empties(self);
     }
     /* A count that lies in an input, or is another symbol's, has stayed as it was on the host. */
     const bool may_differ = reading->is_shared || reading->shape.protection != 0 ||

@@ -189,11 +189,15 @@ static void commit(devsym__engine *engine, devsym__symbol *first, devsym__symbol
         swap_records(&mapping->table.records, first->root->content, second->root->content);
     }
     DEVSYM__EXCHANGE(&first->adopted, &second->adopted);
-    DEVSYM__EXCHANGE(&first->borrowed, &second->borrowed);
+    DEVSYM__EXCHANGE(&first->sent, &second->sent);
     devsym__touch(mapping);
     const uint32_t element_sizes = first->element_sizes | second->element_sizes;
-    devsym__note_pointers(engine, first, devsym__is_global(first) ? element_sizes : 0);
-    devsym__note_pointers(engine, second, devsym__is_global(second) ? element_sizes : 0);
+    /* An object may get a global's pointer into a loan. */
+    const bool has_loans = engine->loans.count > 0;
+    devsym__note_pointers(engine, first, has_loans || devsym__is_global(first) ? element_sizes : 0);
+    devsym__note_pointers(engine, second,
+                          has_loans || devsym__is_global(second) ? element_sizes : 0);
+    first->was_revised = second->was_revised = first->was_revised || second->was_revised;
     first->was_written = second->was_written = true;
 }
 

@@ -15,16 +15,20 @@ typedef struct devsym__symbol {
     /* The latest shapes of its mapping that it is in: alone, and with other symbols. May be NULL.
      */
     struct devsym__shape *shapes[2];
-    /* Another framework's memory, or NULL. Each upload borrows it. */
+    /* Another framework's memory, or NULL. Each upload takes a reference to it. */
     devsym__payload *adopted;
-    /* Memory outside its mapping that its struct may point to, until its next upload. An adopted
-     * symbol's own comes first. */
-    devsym__payloads borrowed;
+    /* That reference, and the pointer that the upload put in the struct's first field. */
+    struct {
+        devsym__payload *payload;
+        uint64_t pointer;
+    } sent;
     void *own_memory; /* such as an adopted symbol's type and host struct; freed with the symbol */
     /* The device failed in mid-copy, so its contents are unknown until an upload succeeds. */
     bool is_stale;
-    bool is_input;          /* its struct is const, so downloads leave that alone */
-    bool was_written;       /* on the device, by devsym */
+    bool is_input;    /* its struct is const, so downloads leave that alone */
+    bool was_written; /* on the device, by devsym */
+    bool was_revised; /* since its upload, a download found that kernels changed pointers or counts
+                       */
     bool has_fixed_address; /* the user knows it only by its struct's device address */
     bool has_no_host;       /* DEVSYM_SET wrote it, from memory that may be gone */
     bool awaits_delivery;   /* an asynchronous download has not been waited for */

@@ -94,8 +94,15 @@ void devsym__let_go(devsym__engine *engine, devsym__symbols symbols);
 void devsym__note_pointers(devsym__engine *engine, devsym__symbol *symbol, uint32_t element_sizes);
 
 /* Before a blocking call replaces or drops the symbols' memory: if a kernel has handed some of it
- * to another global, that one borrows it. */
+ * to another global, it becomes a loan. */
 devsym_status devsym__lend_exchanged(devsym__engine *engine, devsym__symbols symbols);
+
+/* After such a call: ends the loans that no global points into. If that fails, a later call does.
+ */
+void devsym__recall_loans(devsym__engine *engine);
+
+/* For a symbol that is about to be freed. With the last pointing global, all loans end. */
+void devsym__forget_pointers(devsym__engine *engine, devsym__symbol *symbol);
 
 /* The bit of `element_sizes` for elements of this size. */
 static inline uint32_t devsym__size_bit(uint64_t element_bytes) {

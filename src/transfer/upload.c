@@ -185,11 +185,7 @@ static devsym_status reserve_references(upload *self) {
         count += party->mapping->table.payloads.count + party->symbols.count;
     }
     for (size_t i = 0; i < self->symbols.count; i++) {
-        devsym__symbol *symbol = self->symbols.items[i];
-        count += symbol->borrowed.count + !symbol->mapping;
-        if (symbol->adopted) {
-            DEVSYM__TRY(DEVSYM__RESERVE(&symbol->borrowed, 1));
-        }
+        count += (self->symbols.items[i]->sent.payload != NULL) + !self->symbols.items[i]->mapping;
     }
     return self->leftovers && count > 0 ? DEVSYM__RESERVE(self->leftovers, count) : DEVSYM_OK;
 }
@@ -282,19 +278,16 @@ static void commit(upload *self) {
     }
 }
 
-/* The struct now points only to its mapping, and to what it has adopted. */
 static void settle(upload *self, devsym__symbol *symbol) {
-    symbol->is_stale = false;
+    symbol->is_stale = symbol->was_revised = false;
     symbol->was_written = true;
     if (symbol->adopted) {
         symbol->adopted->references++;
-    }
-    DEVSYM__EACH(payload, &symbol->borrowed) {
-        devsym__leave_over(self->engine, *payload, self->leftovers);
-    }
-    symbol->borrowed.count = 0;
-    if (symbol->adopted) {
-        symbol->borrowed.items[symbol->borrowed.count++] = symbol->adopted;
+        if (symbol->sent.payload) {
+            devsym__leave_over(self->engine, symbol->sent.payload, self->leftovers);
+        }
+        symbol->sent.payload = symbol->adopted;
+        symbol->sent.pointer = devsym__load_address(symbol->host);
     }
 }
 
@@ -325,6 +318,7 @@ static devsym_status upload_now(upload *self) {
     DEVSYM__TRY(devsym__lend_exchanged(engine, self->symbols));
     const devsym_status status = run(self, NULL);
     upload_destroy(self);
+    devsym__recall_loans(engine);
     devsym__slabs_shrink(&engine->pool.slabs, DEVSYM__MAX_SPARE_SLAB_BYTES);
     return status;
 }
@@ -343,6 +337,7 @@ static devsym_status upload_later(upload *self, devsym_stream stream) {
         devsym__pending_destroy(&engine->transport, pending);
         return status;
     }
+    engine->may_have_idle_loans |= engine->loans.count > 0;
     /* Freeing waits for all kernels. An upload that is too large for staging may wait anyway, and
      * this leaves room for the buffers of the next round. */
     if (engine->plans[DEVSYM__SENT].list.size_bytes > engine->transport.staging.cap_bytes) {

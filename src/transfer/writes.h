@@ -38,11 +38,13 @@ devsym_status devsym__are_writable(devsym__engine *engine, const devsym__piece *
 /* What a download does with a reading. Set that, and leave the rest zero. */
 typedef struct {
     devsym__reading *reading;
-    devsym__ranges withheld;      /* inputs that written pointers now lead to */
-    devsym__index stores;         /* host fields -> their new pointers */
-    devsym__ranges zeros;         /* new host fields in pools that the device has no value for */
-    DEVSYM__VECTOR(size_t) nulls; /* entries that kernels set to NULL, whose host pointers stay */
-    devsym__mapping *merged;      /* all the parties' mappings, if they had to be joined */
+    devsym__ranges withheld; /* inputs that written pointers now lead to */
+    devsym__index stores;    /* host fields -> their new pointers */
+    devsym__ranges zeros;    /* new host fields in pools that the device has no value for */
+    /* Entries of empty arrays whose host pointers stay -> the other pointers that kernels put
+     * there. */
+    devsym__index empties;
+    devsym__mapping *merged; /* all the parties' mappings, if they had to be joined */
 } devsym__revision;
 
 /* Turns the reading's shape into one of the host, and lists `withheld`. */

@@ -90,6 +90,23 @@ TEST(memory_that_a_kernel_gave_another_global_goes_back_only_after_that_one) {
     ck_assert(first->returns == 1 && second->returns == 1);
 }
 
+static void give_back(void *owner) {
+    struct DLManagedTensorVersioned *tensor = &((loan *)owner)->versioned;
+    tensor->deleter(tensor);
+}
+
+TEST(an_exchange_of_neighbouring_tensors_is_noticed_too) {
+    loan *both = lend(20);
+    const devsym_shape shape = DEVSYM_SHAPE(0, 9);
+    OK(devsym_adopt(registry, ARRAY, both->data, &shape, give_back, both, NULL));
+    OK(devsym_adopt(registry, PARTNER, both->data + 10, &shape, NULL, NULL, NULL));
+    DEVSYM_LAUNCH(adopt_exchange, 1);
+    OK(devsym_release(registry, "adopt_array"));
+    ck_assert_int_eq(both->returns, 0);
+    OK(devsym_release(registry, "adopt_partner"));
+    ck_assert_int_eq(both->returns, 1);
+}
+
 TEST(a_double_buffer_that_adopts_anew_each_step_keeps_only_what_kernels_reach) {
     loan *own = lend(10), *before = NULL, *latest = lend(10);
     OK(ADOPT(PARTNER, own));

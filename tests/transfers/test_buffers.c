@@ -60,6 +60,96 @@ TEST(an_array_that_passes_through_a_second_global_outlives_both) {
     REQUIRE(global_is_filled("buffers_third", 1));
 }
 
+static const char *const ring[] = {"buffers_front", "buffers_back", "buffers_third"};
+
+/* It takes any memory that has just been freed. */
+static void upload_a_newcomer(void) {
+    REGISTER_OBJECT("newcomer", int_array, new_slice(new_filled(COUNT, -1), COUNT));
+    OK(devsym_upload(registry, "newcomer"));
+    OK(devsym_release(registry, "newcomer"));
+}
+
+TEST(globals_keep_their_contents_through_random_exchanges_uploads_and_releases) {
+    int_array *hosts[3];
+    int expected[3] = {0, 0, 0}; /* 0 while it is not registered */
+    uint64_t state = 26;
+    for (int step = 1; step <= 400; step++) {
+        const size_t own = test_random(&state) % 3, other = (own + 1) % 3;
+        const uint64_t action = expected[own] ? test_random(&state) % 6 : 0;
+        if (!expected[own]) {
+            hosts[own] = new_slice(new_filled(COUNT, 0), COUNT);
+            OK(devsym_register(registry, ring[own], DEVSYM_TYPE_OF(int_array), hosts[own]));
+        }
+        if (action < 2) {
+            fill(hosts[own]->data, COUNT, expected[own] = step);
+            OK(devsym_upload(registry, ring[own]));
+        } else if (action == 2) {
+            OK(devsym_release(registry, ring[own]));
+            expected[own] = 0;
+        } else if (expected[other]) {
+            SWAP_ON_DEVICE(DEVICE_STRUCT(int_array, ring[own])->data,
+                           DEVICE_STRUCT(int_array, ring[other])->data);
+            SWAP_ON_HOST(expected[own], expected[other]);
+        }
+        upload_a_newcomer();
+        for (size_t i = 0; i < 3; i++) {
+            REQUIRE(!expected[i] || global_is_filled(ring[i], expected[i]));
+        }
+    }
+}
+
+TEST(a_download_of_the_global_that_gave_its_array_away_does_not_hide_that) {
+    int_array *front = new_slice(new_filled(COUNT, 1), COUNT);
+    REGISTER("buffers_front", int_array, front);
+    REGISTER("buffers_back", int_array, new_slice(NULL, 0));
+    OK(devsym_upload_all(registry));
+    SWAP_ON_DEVICE(*DEVICE_STRUCT(int_array, "buffers_front"),
+                   *DEVICE_STRUCT(int_array, "buffers_back"));
+    OK(devsym_download(registry, "buffers_front"));
+    *front = *new_slice(new_filled(COUNT, 9), COUNT);
+    OK(devsym_upload(registry, "buffers_front"));
+    REQUIRE(global_is_filled("buffers_front", 9) && global_is_filled("buffers_back", 1));
+}
+
+typedef struct {
+    int *work;
+} workspace;
+
+DEVSYM_TYPE(workspace, w) {
+    DEVSYM_ARRAY(w->work, COUNT, DEVSYM_SCRATCH);
+}
+
+DEVSYM_GLOBAL(workspace, buffers_left);
+DEVSYM_GLOBAL(workspace, buffers_right);
+
+static void exchange_scratch_and_release(const char *left, const char *right, bool downloads) {
+    OK(devsym_upload_all(registry));
+    fill_on_device(PEEK(DEVICE_STRUCT(workspace, left)->work), COUNT, 42);
+    SWAP_ON_DEVICE(DEVICE_STRUCT(workspace, left)->work, DEVICE_STRUCT(workspace, right)->work);
+    if (downloads) {
+        OK(devsym_download_all(registry));
+    }
+    OK(devsym_release(registry, left));
+    OK(devsym_upload(registry, right));
+    REGISTER_OBJECT("newcomer", workspace, NEW(workspace, 1));
+    OK(devsym_upload(registry, "newcomer"));
+    const int *work = PEEK(DEVICE_STRUCT(workspace, right)->work);
+    REQUIRE(work != PEEK(DEVICE_STRUCT(workspace, "newcomer")->work));
+    REQUIRE(device_is_filled(work, COUNT, 42));
+}
+
+TEST(a_download_learns_that_two_objects_exchanged_scratch) {
+    REGISTER_OBJECT("left", workspace, NEW(workspace, 1));
+    REGISTER_OBJECT("right", workspace, NEW(workspace, 1));
+    exchange_scratch_and_release("left", "right", true);
+}
+
+TEST(a_global_keeps_anothers_scratch_across_its_own_upload) {
+    REGISTER("buffers_left", workspace, NEW(workspace, 1));
+    REGISTER("buffers_right", workspace, NEW(workspace, 1));
+    exchange_scratch_and_release("buffers_left", "buffers_right", false);
+}
+
 /* ---- Scratch -------------------------------------------------------------------------------- */
 
 typedef struct {
@@ -179,4 +269,28 @@ TEST(a_restore_that_does_not_fit_is_not_answered_with_advice_to_upload) {
     FAILS(devsym_download_all(registry), DEVSYM_ERROR_SHAPE, "does not fit the host's arrays");
     REQUIRE(!strstr(devsym_error_message(), "upload again") &&
             device_has_sequence("row", COUNT, 0));
+}
+
+typedef struct {
+    stepper rows[2];
+} stepper_pair;
+
+DEVSYM_TYPE(stepper_pair, p) {
+    DEVSYM_MEMBER(stepper, p->rows[0]);
+    DEVSYM_MEMBER(stepper, p->rows[1]);
+}
+
+PATH_TEST(buffers_may_be_flipped_after_a_sort_into_an_empty_rows_place) {
+    stepper_pair *host = NEW(stepper_pair, 1);
+    host->rows[1].now = new_filled(COUNT, 1);
+    host->rows[1].count = COUNT;
+    REGISTER_OBJECT("pair", stepper_pair, host);
+    OK(path_upload());
+    stepper *rows = DEVICE_STRUCT(stepper_pair, "pair")->rows;
+    SWAP_ON_DEVICE(rows[0], rows[1]);
+    fill_on_device(PEEK(rows[0].next), COUNT, 7);
+    SWAP_ON_DEVICE(rows[0].now, rows[0].next);
+    OK(path_download());
+    REQUIRE(host->rows[0].count == COUNT && host->rows[0].now[COUNT - 1] == 7 &&
+            host->rows[1].count == 0);
 }

@@ -392,3 +392,16 @@ TEST(host_threads_may_share_a_pool) {
         REQUIRE(*(int *)(pool.bytes + at) == 1);
     }
 }
+
+TEST(the_checks_pass_over_a_node_that_the_host_unlinked) {
+    REQUIRE(setenv("DEVSYM_CHECK", "1", 1) == 0);
+    reopen_with(0, 0);
+    REQUIRE(unsetenv("DEVSYM_CHECK") == 0);
+    pool_frame *device = start(ROOM_BYTES);
+    DEVSYM_LAUNCH(pool_push_nodes, 1, device, 4);
+    OK(devsym_download_all(registry));
+    host->list = host->list->next;
+    OK(devsym_upload_all(registry));
+    OK(devsym_download_all(registry));
+    require_list(host, 3);
+}
