@@ -250,7 +250,10 @@ devsym_status devsym__follow_device(const devsym__guide *guide, devsym__finding 
         value = start ? start - step->lead_bytes : value;
     }
     if (roles & DEVSYM__ROLE_SCRATCH) {
-        return follow_scratch(self, finding, record, value + step->lead_bytes);
+        /* An empty one that is NULL has no scratch, and another field may have what it had. */
+        return value || step->room_bytes > 0
+                   ? follow_scratch(self, finding, record, value + step->lead_bytes)
+                   : DEVSYM_OK;
     }
     return (roles & DEVSYM__ROLE_WORD) || ((roles & DEVSYM__ROLE_COUNTED) && step->room_bytes == 0)
                ? DEVSYM_OK

@@ -294,3 +294,39 @@ PATH_TEST(buffers_may_be_flipped_after_a_sort_into_an_empty_rows_place) {
     REQUIRE(host->rows[0].count == COUNT && host->rows[0].now[COUNT - 1] == 7 &&
             host->rows[1].count == 0);
 }
+
+typedef struct {
+    int *work;
+    int count;
+} sized_workspace;
+
+typedef struct {
+    sized_workspace *rows;
+    int *table; /* an input, beside which records keep their largest counts */
+} workspaces;
+
+DEVSYM_TYPE(sized_workspace, w) {
+    DEVSYM_ARRAY(w->work, w->count, DEVSYM_SCRATCH);
+}
+
+DEVSYM_TYPE(workspaces, w) {
+    DEVSYM_ARRAY_OF(sized_workspace, w->rows, 3);
+    DEVSYM_ARRAY(w->table, 1, DEVSYM_INPUT);
+}
+
+TEST(an_emptied_row_has_no_claim_on_the_scratch_that_left_it) {
+    workspaces *host = NEW(workspaces, 1);
+    host->rows = NEW(sized_workspace, 3);
+    host->table = NEW(int, 1);
+    host->rows[0].count = host->rows[1].count = COUNT;
+    REGISTER_OBJECT("all", workspaces, host);
+    OK(devsym_upload_all(registry));
+    sized_workspace *rows = PEEK(DEVICE_STRUCT(workspaces, "all")->rows);
+    fill_on_device(PEEK(rows[1].work), COUNT, 7);
+    SWAP_ON_DEVICE(rows[1], rows[2]);
+    OK(devsym_download_all(registry));
+    SWAP_ON_DEVICE(rows[0], rows[1]);
+    OK(devsym_upload_all(registry));
+    rows = PEEK(DEVICE_STRUCT(workspaces, "all")->rows);
+    REQUIRE(device_is_filled(PEEK(rows[2].work), COUNT, 7));
+}
