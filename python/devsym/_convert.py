@@ -5,6 +5,7 @@ A TypeError or ValueError from here has a text that goes on from the field's pat
 
 from __future__ import annotations
 
+import enum
 import itertools
 import numbers
 import sys
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 from devsym import _driver
 
 CUDA, MANAGED = 2, 13  # DLPack's kinds of device
+MAX_RANK = 64  # NumPy's
 
 
 def refuse_mask(value: object) -> None:
@@ -59,20 +61,20 @@ def refuse_nulls(value: Any) -> None:
 
 
 def refuse_nested_nulls(value: Any) -> None:
-    """A level at a time, so that numbers cost no Python code each."""
-    level, met = [value], set()
-    while level:
-        kinds = set(map(type, level))
-        if all(issubclass(kind, (numbers.Number, np.generic)) for kind in kinds):
+    """A level at a time, and by type, so that plain items cost no Python code each."""
+    plain = numbers.Number, np.generic, str, bytes, enum.Enum
+    level = [value]
+    for _ in range(MAX_RANK):
+        kinds = set(map(type, level)) - {np.ndarray}
+        kinds = {kind for kind in kinds if not issubclass(kind, plain)}
+        if not kinds:
             return
-        rows = []
-        for own in level:
-            if not isinstance(own, (list, tuple)):
-                refuse_nulls(own)
-            elif id(own) not in met:
-                met.add(id(own))
-                rows.append(own)
-        level = list(itertools.chain.from_iterable(rows))
+        rows = {id(own): own for own in level if type(own) in kinds}
+        if not all(issubclass(kind, (list, tuple)) for kind in kinds):
+            for key, own in list(rows.items()):
+                if not isinstance(own, (list, tuple)):
+                    refuse_nulls(rows.pop(key))
+        level = list(itertools.chain.from_iterable(rows.values()))
 
 
 def as_ndarray(value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:

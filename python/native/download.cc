@@ -122,11 +122,12 @@ void raise_failure(const Symbols &symbols) {
 }
 
 // A pending download cannot be called off. Empty roots make the library refuse it, and so keep it
-// from writing memory that an array has given up.
+// from writing memory that an array has given up, or the arrays of a symbol that was dropped.
 std::vector<Saved> hide_dangling(const std::vector<Share> &shares) {
     std::vector<Saved> hidden;
     for (const Share &share : shares) {
-        if (!share.symbols[0]->failure.is_valid() || !share.image->is_dangling()) {
+        const nb::object &failure = share.symbols[0]->failure;
+        if (!failure.is_valid() || !(failure.is_none() || share.image->is_dangling())) {
             continue;
         }
         for (const Symbol *symbol : share.symbols) {
@@ -236,6 +237,9 @@ void download(const Symbols &symbols, const Timing &timing) {
     context.follow(timing.earlier);
     const Call call(symbols);
     raise_failure(symbols);
+    if (!timing.lane) {
+        end_abandoned_downloads(context);
+    }
     std::vector<Share> shares = shares_of(symbols);
     with_refreshed(shares, [&] { fetch(symbols, shares, timing); });
     if (timing.lane) {
@@ -252,15 +256,15 @@ void download(const Symbols &symbols, const Timing &timing) {
         symbol->lane.reset();
         symbol->forget_retired();
     }
-    free_abandoned(context);
+    context.free_dropped();
     raise_failure(symbols);
 }
 
-void free_abandoned(Context &context) {
+void end_abandoned_downloads(Context &context) {
     for (size_t i = 0; i < context.downloads.size(); i++) {
         Symbol *symbol = nb::inst_ptr<Symbol>(context.downloads[i]);
         const std::optional<Lane> lane = symbol->lane;
-        // Another symbol's wait would deliver this download too, and must not be forestalled.
+        // Another symbol's wait will end this download too, and must not be forestalled.
         const auto is_awaited = [&](nb::handle other) {
             return nb::inst_ptr<Symbol>(other)->lane == lane && Py_REFCNT(other.ptr()) > 1;
         };
@@ -269,8 +273,15 @@ void free_abandoned(Context &context) {
             continue;
         }
         const nb::object kept = context.downloads[i];
+        for (nb::handle other : context.downloads) {
+            if (Symbol *own = nb::inst_ptr<Symbol>(other);
+                own->lane == lane && own->registry() == symbol->registry()) {
+                own->failure = nb::none();
+            }
+        }
         try {
-            wait({symbol});
+            context.follow(nb::make_tuple(lane->stream));
+            deliver(*symbol, *lane);
         } catch (const nb::python_error &error) { // which has nobody to go to
             if (!error.matches(PyExc_Exception)) {
                 throw;
@@ -278,7 +289,6 @@ void free_abandoned(Context &context) {
         }
         i -= !symbol->is_downloading; // the next has taken its place
     }
-    context.free_dropped();
 }
 
 void wait(const Symbols &symbols) {

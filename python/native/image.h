@@ -130,6 +130,8 @@ class Image {
     std::vector<bool> refresh(const std::vector<NodeId> &roots);
     // The same for one place. Only an upload minds that an input was replaced.
     void refresh(const Place &place, bool is_upload);
+    // Before an upload of an input Array alone: gives it back what kernels have used up.
+    void refill_input(const Place &place) const;
     // Refuses once a download has brought a pointer that no object could take.
     void require_in_step() const;
     // Whether the structs point to memory that an array has given up.

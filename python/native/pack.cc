@@ -505,6 +505,15 @@ class Packer {
         return id;
     }
 
+    // A role that is inherited through a pointer may yet be widened.
+    bool is_surely_input(const Place &place) const {
+        const Field *field = place.field;
+        for (NodeId id = place.node; !field->name && nodes[id].is_private; id = nodes[id].parent) {
+            field = &image.field_of(nodes[id]);
+        }
+        return field->role == Role::input;
+    }
+
     void pack_list(const Place &place, const nb::object &value) {
         const Type &element = *place.type().element;
         NodeId id = no_node;
@@ -517,7 +526,7 @@ class Packer {
             // Python makes equal tuples one object at will, as for a default. So each field has its
             // own, unless no result can come back or the tuple has structs, which lie in one place.
             const bool is_own = (PyTuple_Check(value.ptr()) || PyRange_Check(value.ptr())) &&
-                                place.field->role != Role::input && element.kind != Kind::structure;
+                                !is_surely_input(place) && element.kind != Kind::structure;
             const void *source = is_own ? static_cast<void *>(place.address) : value.ptr();
             const auto [entry, is_new] = private_lists.try_emplace({source, &element});
             if (is_new) {

@@ -23,10 +23,14 @@ struct Part {
     std::vector<NodeId> above; // a pointer back to one of these is not followed
 };
 
+// A place on a walk.
 struct Stop {
     Place place;
     const Part *part;
+    const char *end; // of the structs round it that the device has too
 };
+
+using Counts = std::unordered_map<Key, int64_t, KeyHash>; // of a node's items, by its type
 
 // Some places, with the bytes that they had.
 struct Log {
@@ -58,15 +62,21 @@ class PartMover {
             for (nb::handle path : paths) {
                 parts.push_back(find(path));
             }
-            // The call itself may raise a count, so the host's side of whole lists is made ready.
-            walk(whole_lists, [&](const Place &place) { prepare(place); });
-            walk(counted_items, [&](const Place &place) { check_pointer(place); });
+            std::vector<Stop> tops;
+            tops.reserve(parts.size());
+            for (const Part &part : parts) {
+                tops.push_back({part.top, &part, part.top.address + part.top.type().size_bytes});
+            }
+            prepare_below(tops);
             for (const Part &part : parts) {
                 move_own_bytes(part.top);
             }
-            walk(counted_items, [&](const Place &place) {
-                check_pointer(place);
-                move_target(place);
+            Counts moved;
+            walk(tops, moved, [&](const Stop &stop, const Key &target, int64_t count) {
+                if (count > 0 && count > prepared[target]) { // since the call has raised it
+                    prepare_below({stop});
+                }
+                move_target(stop.place, count > 0);
             });
         } catch (...) {
             if (is_upload || !has_moved) {
@@ -113,7 +123,7 @@ class PartMover {
             NodeId next = no_node;
             if (!part.top.type().is_value) {
                 image.refresh(part.top, true);
-                check_pointer(part.top);
+                check_pointer(part.top, part.top.address + sizeof(void *));
                 next = image.node_behind(part.top);
             }
             if (next == no_node) {
@@ -142,49 +152,47 @@ class PartMover {
                !type.element->dtype.is_none();
     }
 
-    enum Reach {
-        counted_items,
-        whole_lists
-    };
-
-    // Visits the places below the parts, breadth first. An array whose count lies in other memory
-    // waits until the rest has been visited. It stops at inputs that do not move, but visits their
-    // pointers, since those show whether a kernel has moved the struct.
-    template <class Visit> void walk(Reach reach, Visit visit) {
-        std::unordered_map<Key, int64_t, KeyHash> entered; // how many items of a node, by its type
-        std::deque<Stop> queue, waiting;
-        const auto add = [&](const Place &place, const Part *part) {
-            const bool waits = place.field->is_indexed || place.field->follows_child;
-            if (place.type().kind != Kind::scratch && !(is_upload && is_unsent(place))) {
-                (waits ? waiting : queue).push_back({place, part});
+    // Visits the places from `tops` down, breadth first, each with its target and the number of
+    // items there, or 0 if `entered` has them all. An array waits for what its count may lie in.
+    // The walk stops at inputs that do not move, but their pointers show if a kernel moved the
+    // struct.
+    template <class Visit> void walk(const std::vector<Stop> &tops, Counts &entered, Visit visit) {
+        std::deque<Stop> queues[3];
+        const auto add = [&](const Stop &stop) {
+            const Field &field = *stop.place.field;
+            if (field.type->kind != Kind::scratch && !(is_upload && is_unsent(stop.place))) {
+                queues[field.is_indexed || field.follows_child ? 2 : field.has_count].push_back(
+                    stop);
             }
         };
-        for (const Part &part : parts) {
-            add(part.top, &part);
-        }
-        while (!queue.empty() || !waiting.empty()) {
-            std::deque<Stop> &first = queue.empty() ? waiting : queue;
-            const auto [place, part] = first.front();
-            first.pop_front();
-            const Type &type = place.type(), &own = type.element ? *type.element : type;
-            const NodeId next = node_to_enter(place, *part);
-            const bool is_list = next != no_node && image.is_list(image.nodes[next]);
-            int64_t count = 0, done = 0;
-            if (next != no_node) {
-                // A pointer to a base struct does not lead to the fields that a subclass adds.
-                count = static_cast<int64_t>(is_list ? image.length_of(image.nodes[next])
-                                                     : own.fields.size());
-                count = is_list && reach == counted_items ? std::min(count, image.count_at(place))
-                                                          : count;
-                int64_t &most = entered[{&image.nodes[next], &own}];
-                done = std::exchange(most, std::max(most, count));
+        std::for_each(tops.begin(), tops.end(), add);
+        const auto has_any = [](const std::deque<Stop> &own) { return !own.empty(); };
+        for (std::deque<Stop> *queue;
+             (queue = std::find_if(queues, queues + 3, has_any)) != queues + 3;) {
+            const Stop stop = queue->front();
+            queue->pop_front();
+            const Type &type = stop.place.type(), &own = type.element ? *type.element : type;
+            const NodeId next = node_to_enter(stop.place, *stop.part);
+            if (next == no_node) {
+                visit(stop, Key(), 0);
+                continue;
             }
-            is_target_new = count > done;
-            visit(place);
+            const Node &node = image.nodes[next];
+            const bool is_list = image.is_list(node);
+            // A pointer to a base struct does not lead to the fields that a subclass adds.
+            const int64_t count = is_list ? std::min(static_cast<int64_t>(image.length_of(node)),
+                                                     image.count_at(stop.place))
+                                          : static_cast<int64_t>(own.fields.size());
+            const Key target = {&node, &own};
+            const int64_t done = std::exchange(entered[target], std::max(entered[target], count));
+            visit(stop, target, count > done ? count : 0);
+            const char *end = type.kind == Kind::structure || type.kind == Kind::inline_array
+                                  ? stop.end
+                                  : node.address + (is_list ? count : 1) * own.size_bytes;
             for (int64_t i = done; i < count; i++) {
-                add(is_list ? image.item_of(next, i)
-                            : image.field_in(next, image.type_of(image.nodes[next]).fields[i]),
-                    part);
+                add({is_list ? image.item_of(next, i)
+                             : image.field_in(next, image.type_of(node).fields[i]),
+                     stop.part, end});
             }
         }
     }
@@ -226,7 +234,18 @@ class PartMover {
                std::binary_search(foreign.begin(), foreign.end(), load<uint64_t>(place.address));
     }
 
-    void check_pointer(const Place &place) {
+    // The structs that follow are read with it, since their pointers are checked next.
+    uint64_t pointer_on_device(const char *field, const char *end) {
+        constexpr ptrdiff_t most_bytes = 1 << 16;
+        if (std::less<>()(field, window_start) ||
+            std::less<>()(window_start + window.size(), field + sizeof field)) {
+            window.resize(std::min(end - field, most_bytes));
+            read_device(window_start = field, window.data(), window.size());
+        }
+        return load<uint64_t>(window.data() + (field - window_start));
+    }
+
+    void check_pointer(const Place &place, const char *end) {
         const Kind kind = place.type().kind;
         if (place.type().is_value || kind == Kind::structure || kind == Kind::inline_array) {
             return;
@@ -234,12 +253,10 @@ class PartMover {
         const char *host = load<char *>(place.address);
         const bool is_as_it_is = !host || is_foreign(place);
         const bool is_counted = kind != Kind::child && kind != Kind::string;
-        if ((!is_as_it_is && is_counted && image.count_at(place) <= 0) ||
-            !checked.insert(place.address).second) {
+        if (!is_as_it_is && is_counted && image.count_at(place) <= 0) {
             return;
         }
-        uint64_t pointer = 0;
-        read_device(place.address, &pointer, sizeof pointer);
+        const uint64_t pointer = pointer_on_device(place.address, end);
         if (is_as_it_is ? pointer != reinterpret_cast<uint64_t>(host) : !leads_to(pointer, host)) {
             fail(DEVSYM_ERROR_STATE, image.path_of(place) + " was moved by a kernel, which `only` "
                                                             "cannot follow; download all first");
@@ -263,6 +280,17 @@ class PartMover {
         }
     }
 
+    void prepare_below(const std::vector<Stop> &tops) {
+        walk(tops, prepared, [&](const Stop &stop, const Key &, int64_t) {
+            // An array is met twice if the call raises its count.
+            if (stop.place.type().is_value ||
+                met.insert({stop.place.address, &stop.place.type()}).second) {
+                prepare(stop.place);
+            }
+            check_pointer(stop.place, stop.end);
+        });
+    }
+
     // Keeps what a failure must put back, and what a download is compared with.
     void prepare(const Place &place) {
         const Type &type = place.type();
@@ -271,6 +299,9 @@ class PartMover {
             !image.nodes[place.node].is_borrowed;
         if (has_bytes) {
             unrefreshed.add(place);
+        }
+        if (is_upload) {
+            image.refill_input(place);
         }
         image.refresh(place, is_upload);
         if (!is_upload) {
@@ -378,7 +409,7 @@ class PartMover {
         }
     }
 
-    void move_target(const Place &place) {
+    void move_target(const Place &place, bool is_target_new) {
         const Type &type = place.type();
         if (type.is_value || type.kind == Kind::structure || type.kind == Kind::inline_array ||
             is_left_out(place)) {
@@ -410,8 +441,10 @@ class PartMover {
     bool is_upload;
     std::vector<Part> parts;
     Log unrefreshed, refreshed;
-    std::unordered_set<const char *> checked; // pointers
-    bool is_target_new = false;               // of the place that is being visited
+    Counts prepared;
+    std::unordered_set<Key, KeyHash> met; // the prepared places that are no values
+    std::vector<char> window;             // some of the device's bytes
+    const char *window_start = nullptr;   // on the host
     bool has_moved = false;
 };
 

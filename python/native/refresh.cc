@@ -169,6 +169,15 @@ void Image::refresh(const Place &place, bool is_upload) {
     }
 }
 
+void Image::refill_input(const Place &place) const {
+    const Slot *slot =
+        place.type().kind == Kind::array && place.role == Role::input ? slot_at(place) : nullptr;
+    if (slot && slot->list == no_node && !assigned.count(place.address)) {
+        store(place.address, slot->elements.data);
+        store(place.address + count_offset, slot->elements.count);
+    }
+}
+
 void Image::require_in_step() const {
     if (!divergence.empty()) {
         fail(DEVSYM_ERROR_DEVICE_DATA, divergence);

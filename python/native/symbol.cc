@@ -206,9 +206,11 @@ const Image *find_reusable(const Symbols &symbols) {
 }
 
 void free_dropped(Context &context, const Timing &timing) {
-    if (!timing.lane) {
-        free_abandoned(context);
-    } else if (context.dropped_count() >= max_unfreed) {
+    const size_t abandoned =
+        std::count_if(context.downloads.begin(), context.downloads.end(),
+                      [](nb::handle symbol) { return Py_REFCNT(symbol.ptr()) == 1; });
+    if (!timing.lane || context.dropped_count() + abandoned >= max_unfreed) {
+        end_abandoned_downloads(context);
         context.free_dropped();
     }
 }
@@ -440,7 +442,8 @@ void close(const Symbols &all, nb::handle earlier) {
     if (!symbols.empty()) {
         release(symbols);
     }
-    free_abandoned(context);
+    end_abandoned_downloads(context);
+    context.free_dropped();
 }
 
 // ---- Kernel arguments and snapshots ----

@@ -75,7 +75,7 @@ struct Symbol {
     bool is_busy = false, is_downloading = false;
     std::optional<Lane> lane; // of the last call, until it is waited for
     nb::object stream;        // keeps that alive
-    nb::object failure;       // of a download that another wait delivered
+    nb::object failure; // of a download that another wait delivered; None if it was called off
 };
 
 using Symbols = std::vector<Symbol *>;
@@ -104,8 +104,8 @@ void upload(const Symbols &symbols, const Timing &timing);
 void download(const Symbols &symbols, const Timing &timing);
 void wait(const Symbols &symbols);
 void close(const Symbols &symbols, nb::handle earlier);
-// Frees what was dropped, after delivering the downloads for which nobody can wait any more.
-void free_abandoned(Context &context);
+// Calls off the downloads for which nobody can wait any more, so that their symbols are dropped.
+void end_abandoned_downloads(Context &context);
 
 nb::object download_copy(Symbol &symbol, nb::handle earlier);
 uintptr_t pointer_of(Symbol &symbol);

@@ -102,8 +102,8 @@ class Unpacker {
                 replace(place, read_growable(place));
             } else if (has_changed && type.is_value) {
                 update_value(place);
-            } else if (has_changed && is_shortened_input(place, before)) {
-                std::memcpy(place.address, before, type.size_bytes);
+            } else if (has_changed && type.kind == Kind::array && place.role == Role::input) {
+                note_input(place, before);
             } else if (has_changed) {
                 follow_pointer(place);
             }
@@ -124,6 +124,11 @@ class Unpacker {
     }
 
     void finish() {
+        for (const auto &[place, pointer] : shortened_inputs) {
+            if (taken_inputs.count(pointer)) {
+                attempt(place, [&, &own = place] { follow_input(own); });
+            }
+        }
         for (NodeId id = 0; !changed_lists.empty() && id < image.nodes.size(); id++) {
             if (!image.nodes[id].is_dead && !image.nodes[id].is_borrowed) {
                 image.each_place(id, [&](const Place &place) {
@@ -140,11 +145,40 @@ class Unpacker {
     }
 
   private:
-    // A kernel that uses up an input takes nothing from the host.
-    bool is_shortened_input(const Place &place, const char *before) const {
-        return place.role == Role::input && place.type().kind == Kind::array &&
-               load<char *>(place.address) == load<char *>(before) &&
-               image.count_at(place) <= load<int64_t>(before + count_offset);
+    // A kernel that uses up an input takes nothing from the host. So a field follows only if it has
+    // another array now, or if another field has its own.
+    void note_input(const Place &place, const char *before) {
+        const char *pointer = load<char *>(place.address), *old = load<char *>(before);
+        const int64_t count = image.count_at(place);
+        if (count > 0 && (pointer != old || count >= load<int64_t>(before + count_offset))) {
+            taken_inputs.insert(pointer);
+            follow_input(place);
+        } else if (old) {
+            shortened_inputs.emplace_back(place, old);
+        }
+    }
+
+    // The host may have given the field its next input already, which stays.
+    void follow_input(const Place &place) {
+        const nb::object value = image.value_at(place);
+        const auto given = image.assigned.find(place.address);
+        const Slot *slot = image.slot_at(place);
+        const bool is_as_known =
+            given != image.assigned.end() ? value.is(given->second.value)
+            : slot                        ? value.is(slot->source) ||
+                         (slot->memory().count > 0 && image.has_its_memory(*slot, value))
+                   : !PyList_Check(value.ptr()) || PyList_GET_SIZE(value.ptr()) == 0 ||
+                         is_uploaded_list(place, value);
+        if (is_as_known) {
+            follow_pointer(place);
+        }
+    }
+
+    bool is_uploaded_list(const Place &place, nb::handle value) const {
+        return image.index.find(value.ptr(), [&](NodeId id) {
+            return image.nodes[id].value == value.ptr() &&
+                   image.type_of(image.nodes[id]).in_c == place.type().element->in_c;
+        }) != no_node;
     }
 
     template <class Update> void attempt(const Place &place, Update update) {
@@ -276,6 +310,8 @@ class Unpacker {
 
     Image &image;
     std::unordered_set<NodeId> changed_lists;
+    std::vector<std::pair<Place, const char *>> shortened_inputs; // with their former pointers
+    std::unordered_set<const char *> taken_inputs;
     std::string loss;
 };
 

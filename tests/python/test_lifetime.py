@@ -238,10 +238,19 @@ def test_a_symbol_that_is_dropped_with_a_download_pending_is_freed(
         copy.download(stream=0)
     del copy
     backend.upload(np.int32(0)).close()
-    assert tables[1].rows[0][0] == 1  # since `kept` may still wait for that stream
+    assert live_symbols() == 3  # since `kept` may still wait for that stream
     del kept
     backend.upload(np.int32(0)).close()
-    assert ([table.rows[0][0] for table in tables], live_symbols()) == ([1, 2, 2], 0)
+    assert ([table.rows[0][0] for table in tables], live_symbols()) == ([1, 1, 1], 0)
+
+
+def test_dropped_downloads_do_not_pile_up_in_a_stream(backend):
+    tables = [Table(2, [floats(1)]) for _ in range(50)]
+    references = [weakref.ref(table) for table in tables]
+    while tables:
+        backend.upload(tables.pop(), stream=0).download(stream=0)
+    assert sum(own() is not None for own in references) <= 16
+    backend.upload(np.int32(0)).close()
 
 
 def test_wait_reports_a_wild_kernel_to_its_own_symbol_too(backend):

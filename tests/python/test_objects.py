@@ -800,6 +800,31 @@ def test_a_kernel_that_uses_up_an_input_leaves_the_hosts_whole(backend, only):
     assert (fresh.score, fresh.words.tolist()) == (2, [1, 2, 3])
 
 
+def test_inputs_that_start_at_one_address_move_in_a_sort(backend):
+    words = floats(1, 2, 3)
+    corpus = Corpus([Document(1, words[:1]), Document(3, words), Document(0, floats())])
+    with backend.upload(corpus) as copy:
+        for other, scores in (1, [3, 1, 0]), (2, [0, 1, 3]):
+            backend.run(copy, swap("p->documents[0]", f"p->documents[{other}]"))
+            copy.download()
+            assert [own.score for own in corpus.documents] == scores
+            assert [len(own.words) for own in corpus.documents] == scores
+
+
+def test_an_input_that_the_host_replaced_or_a_kernel_cleared_stays(backend):
+    cleared, batch = floats(3), floats(9)
+    corpus = Corpus(
+        [Document(0, floats(1)), Document(0, floats(2)), Document(0, cleared)]
+    )
+    with backend.upload(corpus) as copy:
+        clear = "p->documents[2].words.data = 0; p->documents[2].words.count = 0;"
+        backend.run(copy, swap("p->documents[0]", "p->documents[1]") + clear)
+        corpus.documents[0].words = batch
+        for _ in range(2):
+            copy.download()
+            assert lists(own.words for own in corpus.documents) == [[9], [1], [3]]
+
+
 def test_masks_and_nulls_are_refused_at_any_depth(host):
     column = types.SimpleNamespace(null_count=1)  # as in Arrow
     table = types.SimpleNamespace(num_columns=1, columns=[column])

@@ -256,6 +256,15 @@ def test_a_part_has_the_items_that_its_own_count_adds(backend, only):
         assert [own.key for own in copy.download_copy().items] == [1, 7, 8]
 
 
+def test_a_part_leaves_the_items_past_its_count_alone(backend):
+    stack = Stack([Node(1), Node(0), Node(0)], 1)
+    with backend.upload(stack) as copy:
+        backend.run(copy, "p->items[0].key = 7;")
+        stack.items[2] = Node(5)
+        copy.download(only="items")
+    assert [own.key for own in stack.items] == [7, 0, 5]
+
+
 @pytest.mark.parametrize("only", [["offsets", "values"], ["values", "offsets"]])
 def test_an_array_with_a_count_in_it_may_come_last_in_only(backend, only):
     matrix = csr()
