@@ -92,7 +92,8 @@ static void settle(devsym__restorer *self, size_t number) {
         &self->loaded.blocks, self->chosen.items[number].stand_in, NULL)];
     devsym__set_root(self->engine, symbol, devsym__payload_at(table, device), NULL);
 
-    symbol->is_stale = false;
+    devsym__return_loans(self->engine, symbol, false, NULL);
+    symbol->is_stale = symbol->may_have_lent = false;
     symbol->was_written = true;
     uint32_t element_sizes = 0;
     DEVSYM__EACH_RECORD_IN(record, &table->records,
@@ -174,7 +175,7 @@ devsym_status devsym__restore(devsym_registry *registry, const char *const *name
     devsym__table_destroy(&self.loaded);
     devsym__table_destroy(&self.table);
     devsym__drop_payloads(&engine->pool, &self.fresh);
-    devsym__recall_loans(engine);
+
     devsym__slabs_shrink(&engine->pool.slabs, DEVSYM__MAX_SPARE_SLAB_BYTES);
     devsym__directory_destroy(&self.directory);
 

@@ -184,3 +184,20 @@ size_t devsym__next_view_beside(const devsym__tape *tape, size_t entry, size_t l
     return step == 1 && (devsym__roles_of(tape, entry - 1) & DEVSYM__ROLE_VIEW) ? entry - 1
                                                                                 : DEVSYM__NO_ENTRY;
 }
+
+bool devsym__share_object(const devsym__tape *tape, size_t first, size_t second) {
+    const devsym__visit *visit = &tape->visits.items[devsym__visit_of(tape, first)];
+    const uint64_t size_bytes = devsym__type_of_visit(tape, visit)->size_bytes;
+    return visit->column_count == 0 &&
+           (tape->entries.items[first].field - visit->address) / size_bytes ==
+               (tape->entries.items[second].field - visit->address) / size_bytes;
+}
+
+bool devsym__has_free_view(const devsym__tape *tape) {
+    bool has_any = false;
+    DEVSYM__EACH(statement, &tape->statements) {
+        has_any |=
+            (statement->roles & (DEVSYM__ROLE_VIEW | DEVSYM__ROLE_FIXED)) == DEVSYM__ROLE_VIEW;
+    }
+    return has_any;
+}

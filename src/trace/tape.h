@@ -200,12 +200,10 @@ size_t devsym__next_view_beside(const devsym__tape *tape, size_t entry, size_t l
     for (size_t view = devsym__next_view_beside(tape, entry, entry); view != DEVSYM__NO_ENTRY; \
          view = devsym__next_view_beside(tape, entry, view))
 
-/* Whether two entries' fields lie in the same one of a visit's objects. */
-static inline bool devsym__share_object(const devsym__tape *tape, const devsym__visit *visit,
-                                        size_t first, size_t second) {
-    const uint64_t size_bytes = devsym__type_of_visit(tape, visit)->size_bytes;
-    return (tape->entries.items[first].field - visit->address) / size_bytes ==
-           (tape->entries.items[second].field - visit->address) / size_bytes;
-}
+/* Whether two entries' fields lie in the same object of a visit that is no strip. */
+bool devsym__share_object(const devsym__tape *tape, size_t first, size_t second);
+
+/* Whether it has a view that kernels may move, as opposed to a container's link. */
+bool devsym__has_free_view(const devsym__tape *tape);
 
 #endif

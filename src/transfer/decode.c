@@ -27,10 +27,23 @@ static uint64_t compare_strip(const devsym__tape *tape, const devsym__visit *str
     return differences;
 }
 
-/* Kernels own scratch pointers, but a reading must learn if a symbol now has another's scratch. */
-static bool may_be_anothers(const devsym__shape *shape, uint64_t recorded, uint64_t pointer) {
-    return pointer != recorded && pointer &&
-           (shape->tape.roots.count > 1 || !devsym__block_at(&shape->blocks, pointer, NULL));
+/* Kernels own scratch pointers, but a reading must learn if a symbol now has another's scratch.
+ * That is not so if the pointer was in a field nearby, of the same block. */
+static bool may_be_anothers(const devsym__shape *shape, size_t patch, uint64_t pointer) {
+    const devsym__patch *patches = shape->patches.items;
+    if (pointer == patches[patch].value || !pointer) {
+        return false;
+    }
+    const devsym__block *holder =
+        devsym__block_at(&shape->blocks, devsym__address_of_patch(patches[patch]), NULL);
+    const size_t end = devsym__min(patch + DEVSYM__MAX_LINEAR_SEARCH, shape->patches.count);
+    for (size_t i = patch - devsym__min(patch, DEVSYM__MAX_LINEAR_SEARCH); i < end; i++) {
+        if (patches[i].value == pointer &&
+            devsym__address_of_patch(patches[i]) - holder->device < holder->size_bytes) {
+            return false;
+        }
+    }
+    return shape->tape.roots.count > 1 || !devsym__block_at(&shape->blocks, pointer, NULL);
 }
 
 static void compare_chunk(void *argument, devsym__chunk chunk) {
@@ -53,8 +66,7 @@ static void compare_chunk(void *argument, devsym__chunk chunk) {
         } else if (kind == DEVSYM__PATCH_BYTE) {
             differences |= devsym__load_word(device + shift, 1) ^ value;
         } else if (kind == DEVSYM__PATCH_SCRATCH) {
-            differences |=
-                may_be_anothers(self->shape, value, devsym__load_address(device + shift));
+            differences |= may_be_anothers(self->shape, i, devsym__load_address(device + shift));
         } else if (kind == DEVSYM__PATCH_STRIP) {
             differences |= compare_strip(tape, &tape->visits.items[value], device + shift);
         }
@@ -196,13 +208,16 @@ devsym_status devsym__decode_shapes(devsym__mirror *mirror, const devsym__shapes
 
 /* ---- Empty arrays --------------------------------------------------------------------------- */
 
-static bool is_empty_array(const devsym__tape *tape, size_t entry) {
-    return !tape->entries.items[entry].start &&
-           (devsym__roles_of(tape, entry) & DEVSYM__ROLE_COUNTED);
+static bool is_empty_at(const devsym__tape *tape, size_t entry, uint64_t address) {
+    const devsym__entry *own = &tape->entries.items[entry];
+    return !own->start &&
+           (devsym__roles_of(tape, entry) & (DEVSYM__ROLE_COUNTED | DEVSYM__ROLE_SCRATCH |
+                                             DEVSYM__ROLE_FLEXIBLE)) == DEVSYM__ROLE_COUNTED &&
+           devsym__load_address(own->field) == address;
 }
 
-/* The view of an empty array, such as `end` in a {begin, end} pair, goes with it. That is NULL on
- * the device too, unless a kernel emptied the array. */
+/* The view of an empty array, such as `end` in a {begin, end} pair, goes with it. A kernel may
+ * leave NULL in both, even if the device had an address there. */
 static size_t list_empties(const void *argument, devsym__chunk chunk, void *found) {
     const devsym__tape *tape = argument;
     uint32_t *entries = found;
@@ -213,8 +228,10 @@ static size_t list_empties(const void *argument, devsym__chunk chunk, void *foun
             !(roles & (DEVSYM__ROLE_SCRATCH | DEVSYM__ROLE_FIXED)) &&
             (tape->entries.items[i].start
                  ? (roles & DEVSYM__ROLE_VIEW) &&
-                       (!tape->places.items[i].start || is_empty_array(tape, i - 1))
-                 : !tape->places.items[i].start && (roles & DEVSYM__ROLE_COUNTED));
+                       (!tape->places.items[i].start ||
+                        is_empty_at(tape, i - 1, tape->entries.items[i].start))
+                 : (roles & DEVSYM__ROLE_COUNTED) &&
+                       (!tape->places.items[i].start || (roles & DEVSYM__ROLE_POINTER)));
         if (is_empty && entries) {
             entries[count] = (uint32_t)i;
         }

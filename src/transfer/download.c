@@ -284,6 +284,7 @@ static void replace_shapes(download *self) {
 static devsym_status revise(download *self) {
     devsym__revision *revision = &self->revision;
     revision->reading = &self->reading;
+    revision->may_have_lent = devsym__find_exchangeable(self->engine, self->symbols) != 0;
     DEVSYM__TRY(read_changed(self));
     DEVSYM__TRY(devsym__start_revision(revision));
     replace_shapes(self);
@@ -343,7 +344,6 @@ static devsym_status bring_back(download *self) {
     }
     for (size_t i = 0; i < self->symbols.count; i++) {
         self->symbols.items[i]->mapping->was_restored = false;
-        self->symbols.items[i]->was_revised |= has_changed;
     }
     return DEVSYM_OK;
 }

@@ -42,9 +42,7 @@ typedef struct {
     /* The globals whose structs point to arrays, and how many have each bit of `element_sizes`. */
     devsym__symbol *pointing_globals;
     size_t element_size_counts[32];
-    /* Memory that only such globals may still point to, the oldest first. See loans.c. */
-    DEVSYM__VECTOR(devsym__payloads) loans;
-    bool may_have_idle_loans;
+    DEVSYM__VECTOR(struct devsym__loan) loans; /* the oldest first; see loans.c */
     /* Pages that the running upload has found to be the host's, each with the upload's number. */
     _Atomic uint64_t *host_pages;
     uint64_t upload;

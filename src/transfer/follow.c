@@ -57,7 +57,13 @@ static void decode_chunk(void *argument, devsym__chunk chunk) {
     for (size_t i = chunk.begin, hint = 0; i < chunk.end; i++) {
         devsym__record record = table->records.items[i];
         if ((record.roles & (DEVSYM__ROLE_POINTER | DEVSYM__ROLE_FIXED)) == DEVSYM__ROLE_POINTER) {
+            const bool has_moved = record.value != self->values[i];
             devsym__revalue(table, &record, self->values[i]);
+            /* The field may now have an empty array that starts just past another. */
+            if (has_moved && record.start) {
+                const devsym__block *block = devsym__block_at(&table->blocks, record.start, &hint);
+                record.room_bytes *= record.start < block->device + block->size_bytes;
+            }
         }
         const devsym__block *target =
             devsym__has_target(&record) &&

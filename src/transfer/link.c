@@ -77,30 +77,6 @@ static bool ends_at(const devsym__tape *tape, size_t entry, uint64_t address) {
            step.start && step.start + step.room_bytes == address;
 }
 
-/* Whether one of the views beside an array's statement is of that array's own field. */
-static bool is_also_view(const devsym__tape *tape, size_t entry) {
-    const devsym__entry *entries = tape->entries.items;
-    bool is_found = false;
-    DEVSYM__EACH_VIEW_BESIDE(view, tape, entry) {
-        is_found |= entries[view].field == entries[entry].field;
-    }
-    return is_found;
-}
-
-/* Whether an entry is of an array that is NULL on the device for being empty, and that starts at a
- * view of the same object. */
-static bool is_empty_at(const devsym__tape *tape, const devsym__visit *visit, size_t entry,
-                        size_t view) {
-    const devsym__entry *own = &tape->entries.items[entry];
-    return !own->start &&
-           (devsym__roles_of(tape, entry) &
-            (DEVSYM__ROLE_POINTER | DEVSYM__ROLE_COUNTED | DEVSYM__ROLE_SCRATCH)) ==
-               (DEVSYM__ROLE_POINTER | DEVSYM__ROLE_COUNTED) &&
-           devsym__share_object(tape, visit, entry, view) &&
-           devsym__load_address(own->field) == tape->entries.items[view].start &&
-           !is_also_view(tape, entry);
-}
-
 /* What one thread's last searches found, which is tried first. */
 typedef struct {
     size_t holder, visit_above;
@@ -138,14 +114,7 @@ static outcome place_view(const linker *self, const devsym__visit *visit, size_t
     const size_t before = entry - 1 - (tape->entries.items[entry - 1].statement == 0);
     const size_t after = devsym__min(entry + 1, tape->entries.count - 1);
     const bool may_be_past = !(devsym__roles_of(tape, entry) & DEVSYM__ROLE_FIXED);
-    /* The end of an empty {begin, end} pair is NULL like its begin, whatever else lies there. */
-    if (may_be_past && (is_empty_at(tape, visit, before, entry) ||
-                        (is_empty_at(tape, visit, after, entry) &&
-                         !(ends_at(tape, before, range.start) &&
-                           devsym__share_object(tape, visit, before, entry))))) {
-        tape->places.items[entry].start = 0;
-        return PLACED;
-    }
+
     size_t holder = may_be_past && ends_at(tape, before, range.start) ? before
                     : may_be_past && ends_at(tape, after, range.start)
                         ? after
@@ -164,7 +133,7 @@ static outcome place_view(const linker *self, const devsym__visit *visit, size_t
     tape->places.items[entry].start = holder == DEVSYM__NO_ENTRY
                                           ? look_up(self, range)
                                           : range.start + devsym__shift_of(tape, holder);
-    /* Any other view of an empty array points at nothing too, and rightly so. */
+    /* `end` in an empty {begin, end} pair points at nothing, and rightly so. */
     return tape->places.items[entry].start                        ? PLACED
            : !self->has_empty_arrays                              ? NEEDS_EMPTY_ARRAYS
            : devsym__index_find(&self->empty_arrays, range.start) ? PLACED
@@ -307,6 +276,28 @@ static devsym_status place_entries(linker *self, devsym__workers *workers) {
     }
 }
 
+/* An empty array that starts at a view beside it gets the view's address in place of NULL. So the
+ * two of a {begin, end} pair are equal on the device too, if they lie within another array. */
+static void place_empties(void *argument, devsym__chunk chunk) {
+    const devsym__tape *tape = argument;
+    const uint32_t wanted = DEVSYM__ROLE_POINTER | DEVSYM__ROLE_COUNTED;
+    for (size_t i = chunk.begin; i < chunk.end; i++) {
+        const devsym__entry *entry = &tape->entries.items[i];
+        if (entry->start ||
+            (devsym__roles_of(tape, i) & (wanted | DEVSYM__ROLE_SCRATCH | DEVSYM__ROLE_FIXED |
+                                          DEVSYM__ROLE_DETAILED)) != wanted) {
+            continue;
+        }
+        DEVSYM__EACH_VIEW_BESIDE(view, tape, i) {
+            const uint64_t start = tape->entries.items[view].start;
+            if (start && start == devsym__load_address(entry->field) &&
+                devsym__share_object(tape, i, view)) {
+                tape->places.items[i].start = tape->places.items[view].start;
+            }
+        }
+    }
+}
+
 /* ---- Patches -------------------------------------------------------------------------------- */
 
 static void link_cells(const devsym__tape *tape, const devsym__visit *strip) {
@@ -393,6 +384,9 @@ static devsym_status learn_codes(devsym__shape *shape, devsym__engine *engine) {
 static devsym_status link_tape(linker *self, devsym__workers *workers) {
     devsym__patches *patches = &self->mapping->uploaded.patches;
     DEVSYM__TRY(place_entries(self, workers));
+    if (devsym__has_free_view(self->tape)) {
+        devsym__for_chunks(workers, self->tape->entries.count, place_empties, self->tape);
+    }
     const size_t count = devsym__sum_chunks(self->firsts, self->tape->entries.count);
     patches->count = 0;
     DEVSYM__TRY(DEVSYM__RESERVE_ON(workers, patches, count));

@@ -134,7 +134,8 @@ void devsym__let_go(devsym__engine *engine, devsym__symbols symbols) {
         if (symbol->holds > 0) {
             continue;
         }
-        devsym__forget_pointers(engine, symbol);
+        devsym__note_pointers(engine, symbol, 0);
+        devsym__return_loans(engine, symbol, false, NULL);
         devsym__drop_payload(&engine->pool, symbol->sent.payload);
         symbol->root->symbol = NULL;
         symbol->root->variable.global = NULL;

@@ -155,10 +155,9 @@ static devsym__record *new_record_at(const devsym__reading *reading, uint64_t fi
  * and leaves those NULL, no difference shows, and the host would keep its views of the old one. */
 static devsym_status clear_views(mover *self, size_t entry, uint64_t old) {
     const devsym__tape *tape = &self->revision->reading->shape.tape;
-    const devsym__visit *visit = &tape->visits.items[devsym__visit_of(tape, entry)];
     DEVSYM__EACH_VIEW_BESIDE(view, tape, entry) {
         const uint64_t field = tape->entries.items[view].field;
-        if (!tape->places.items[view].start && devsym__share_object(tape, visit, entry, view) &&
+        if (!tape->places.items[view].start && devsym__share_object(tape, entry, view) &&
             is_written(self->revision->reading, tape->places.items[view].field) &&
             devsym__load_address(field) == old) {
             DEVSYM__TRY(devsym__index_add(&self->revision->stores, field, 0));
@@ -210,12 +209,13 @@ static devsym_status settle_emptied(mover *self) {
             continue;
         }
         const uint64_t pointer = host_pointer_of(reading, record);
-        if (devsym__index_find(&self->taken, devsym__load_address(host))) {
+        const bool is_taken = devsym__index_find(&self->taken, devsym__load_address(host));
+        if (is_taken) {
             const bool is_free = devsym__index_find(&self->freed, pointer) &&
                                  !devsym__index_find(&self->taken, pointer);
             DEVSYM__TRY(devsym__index_add(&self->revision->stores, host, is_free ? pointer : 0));
         }
-        if (pointer != devsym__load_address(host) && (pointer || !record->value)) {
+        if ((is_taken || pointer != devsym__load_address(host)) && (pointer || !record->value)) {
             DEVSYM__TRY(devsym__index_add(&self->revision->empties, *entry, pointer));
         }
     }
@@ -447,6 +447,15 @@ static devsym_status keep_tape(devsym__reading *reading, devsym__mapping *mappin
     return DEVSYM_OK;
 }
 
+/* The records are about to agree with a struct again, which may have given its array away. */
+static void note_move(const devsym__revision *self, uint64_t field) {
+    devsym__symbol *symbol =
+        self->may_have_lent ? devsym__payload_at(self->reading->survey.table, field)->symbol : NULL;
+    if (symbol) {
+        symbol->may_have_lent = true;
+    }
+}
+
 void devsym__commit_revision(devsym__revision *self) {
     devsym__reading *reading = self->reading;
     size_t hint = 0;
@@ -478,7 +487,10 @@ void devsym__commit_revision(devsym__revision *self) {
             record->room_bytes = devsym__max(record->room_bytes, slot->room_bytes);
         }
         if (slot) {
-            is_relinked |= !devsym__has_same_target(slot, record);
+            if (!devsym__has_same_target(slot, record)) {
+                is_relinked = true;
+                note_move(self, record->address);
+            }
             *slot = *record;
         }
     }

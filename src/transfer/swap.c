@@ -192,12 +192,9 @@ static void commit(devsym__engine *engine, devsym__symbol *first, devsym__symbol
     DEVSYM__EXCHANGE(&first->sent, &second->sent);
     devsym__touch(mapping);
     const uint32_t element_sizes = first->element_sizes | second->element_sizes;
-    /* An object may get a global's pointer into a loan. */
-    const bool has_loans = engine->loans.count > 0;
-    devsym__note_pointers(engine, first, has_loans || devsym__is_global(first) ? element_sizes : 0);
-    devsym__note_pointers(engine, second,
-                          has_loans || devsym__is_global(second) ? element_sizes : 0);
-    first->was_revised = second->was_revised = first->was_revised || second->was_revised;
+    devsym__note_pointers(engine, first, devsym__is_global(first) ? element_sizes : 0);
+    devsym__note_pointers(engine, second, devsym__is_global(second) ? element_sizes : 0);
+    devsym__swap_loans(engine, first, second);
     first->was_written = second->was_written = true;
 }
 

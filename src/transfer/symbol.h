@@ -25,10 +25,9 @@ typedef struct devsym__symbol {
     void *own_memory; /* such as an adopted symbol's type and host struct; freed with the symbol */
     /* The device failed in mid-copy, so its contents are unknown until an upload succeeds. */
     bool is_stale;
-    bool is_input;    /* its struct is const, so downloads leave that alone */
-    bool was_written; /* on the device, by devsym */
-    bool was_revised; /* since its upload, a download found that kernels changed pointers or counts
-                       */
+    bool is_input;          /* its struct is const, so downloads leave that alone */
+    bool was_written;       /* on the device, by devsym */
+    bool may_have_lent;     /* since its upload, a download found a changed pointer in its struct */
     bool has_fixed_address; /* the user knows it only by its struct's device address */
     bool has_no_host;       /* DEVSYM_SET wrote it, from memory that may be gone */
     bool awaits_delivery;   /* an asynchronous download has not been waited for */
@@ -42,6 +41,7 @@ typedef struct devsym__symbol {
     /* A global's: a bit for each size of the elements that its struct points to. If it has any, it
      * is in the engine's list of such globals. */
     uint32_t element_sizes;
+    uint32_t loan_count; /* that it holds */
     struct devsym__symbol *prev, *next;
 } devsym__symbol;
 

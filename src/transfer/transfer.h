@@ -97,12 +97,17 @@ void devsym__note_pointers(devsym__engine *engine, devsym__symbol *symbol, uint3
  * to another global, it becomes a loan. */
 devsym_status devsym__lend_exchanged(devsym__engine *engine, devsym__symbols symbols);
 
-/* After such a call: ends the loans that no global points into. If that fails, a later call does.
- */
-void devsym__recall_loans(devsym__engine *engine);
+/* The sizes of the elements that both one of the symbols and another global point to. */
+uint32_t devsym__find_exchangeable(devsym__engine *engine, devsym__symbols symbols);
 
-/* For a symbol that is about to be freed. With the last pointing global, all loans end. */
-void devsym__forget_pointers(devsym__engine *engine, devsym__symbol *symbol);
+/* For a symbol whose struct has been overwritten, or with `keeps_scratch` all but its scratch
+ * pointers. `leftovers` is as for devsym__leave_over, and needs room for all lent payloads. */
+void devsym__return_loans(devsym__engine *engine, devsym__symbol *symbol, bool keeps_scratch,
+                          devsym__payloads *leftovers);
+size_t devsym__count_lent(const devsym__engine *engine);
+
+/* For two symbols whose structs have changed places. */
+void devsym__swap_loans(devsym__engine *engine, devsym__symbol *first, devsym__symbol *second);
 
 /* The bit of `element_sizes` for elements of this size. */
 static inline uint32_t devsym__size_bit(uint64_t element_bytes) {

@@ -243,8 +243,7 @@ static devsym_status trim(trimmer *self, devsym__symbols symbols) {
 
 devsym_status devsym__trim(devsym__engine *engine, devsym__symbols symbols) {
     devsym__slabs *slabs = &engine->pool.slabs;
-    engine->may_have_idle_loans = true;
-    devsym__recall_loans(engine);
+
     devsym__slabs_shrink(slabs, 0);
     trimmer self = {.engine = engine, .reading.mirror.engine = engine};
     DEVSYM__SCOPE(&self.known, &self.tenants, &self.devices, &self.payloads, &self.moves);

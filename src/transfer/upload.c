@@ -71,23 +71,14 @@ static devsym_status take_survey(upload *self) {
                            : DEVSYM_OK;
 }
 
-static bool has_view(const devsym__tape *tape) {
-    bool has_any = false;
-    DEVSYM__EACH(statement, &tape->statements) {
-        has_any |=
-            (statement->roles & (DEVSYM__ROLE_VIEW | DEVSYM__ROLE_FIXED)) == DEVSYM__ROLE_VIEW;
-    }
-    return has_any;
-}
-
 /* A kernel may move a view into the memory of any symbol of the call. */
 static bool has_views(const upload *self) {
     bool has_any = false;
     DEVSYM__EACH(party, &self->resent) {
-        has_any |= has_view(&party->mapping->uploaded.tape);
+        has_any |= devsym__has_free_view(&party->mapping->uploaded.tape);
     }
     DEVSYM__EACH(draft, &self->drafts) {
-        has_any |= has_view(devsym__tape_of(draft));
+        has_any |= devsym__has_free_view(devsym__tape_of(draft));
     }
     return has_any;
 }
@@ -180,7 +171,7 @@ static devsym_status plan_image(upload *self) {
 }
 
 static devsym_status reserve_references(upload *self) {
-    size_t count = 0;
+    size_t count = self->leftovers ? devsym__count_lent(self->engine) : 0;
     DEVSYM__EACH(party, &self->replaced) {
         count += party->mapping->table.payloads.count + party->symbols.count;
     }
@@ -279,8 +270,11 @@ static void commit(upload *self) {
 }
 
 static void settle(upload *self, devsym__symbol *symbol) {
-    symbol->is_stale = symbol->was_revised = false;
+    symbol->is_stale = symbol->may_have_lent = false;
     symbol->was_written = true;
+    if (symbol->loan_count > 0) {
+        devsym__return_loans(self->engine, symbol, true, self->leftovers);
+    }
     if (symbol->adopted) {
         symbol->adopted->references++;
         if (symbol->sent.payload) {
@@ -318,7 +312,7 @@ static devsym_status upload_now(upload *self) {
     DEVSYM__TRY(devsym__lend_exchanged(engine, self->symbols));
     const devsym_status status = run(self, NULL);
     upload_destroy(self);
-    devsym__recall_loans(engine);
+
     devsym__slabs_shrink(&engine->pool.slabs, DEVSYM__MAX_SPARE_SLAB_BYTES);
     return status;
 }
@@ -337,7 +331,7 @@ static devsym_status upload_later(upload *self, devsym_stream stream) {
         devsym__pending_destroy(&engine->transport, pending);
         return status;
     }
-    engine->may_have_idle_loans |= engine->loans.count > 0;
+
     /* Freeing waits for all kernels. An upload that is too large for staging may wait anyway, and
      * this leaves room for the buffers of the next round. */
     if (engine->plans[DEVSYM__SENT].list.size_bytes > engine->transport.staging.cap_bytes) {

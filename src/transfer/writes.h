@@ -35,7 +35,7 @@ devsym_status devsym__are_writable(devsym__engine *engine, const devsym__piece *
 
 /* ---- revise.c ------------------------------------------------------------------------------- */
 
-/* What a download does with a reading. Set that, and leave the rest zero. */
+/* What a download does with a reading. Set that and `may_have_lent`, and leave the rest zero. */
 typedef struct {
     devsym__reading *reading;
     devsym__ranges withheld; /* inputs that written pointers now lead to */
@@ -44,6 +44,7 @@ typedef struct {
     /* Entries of empty arrays whose host pointers stay -> the other pointers that kernels put
      * there. */
     devsym__index empties;
+    bool may_have_lent;      /* to a global outside the call */
     devsym__mapping *merged; /* all the parties' mappings, if they had to be joined */
 } devsym__revision;
 

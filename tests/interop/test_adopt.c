@@ -107,6 +107,19 @@ TEST(an_exchange_of_neighbouring_tensors_is_noticed_too) {
     ck_assert_int_eq(both->returns, 1);
 }
 
+TEST(a_release_in_a_stream_gives_back_what_a_kernel_handed_to_that_global) {
+    loan *first = lend(10);
+    OK(ADOPT(ARRAY, first));
+    OK(ADOPT(PARTNER, lend(10)));
+    OK(ADOPT(INPUT, lend(10)));
+    DEVSYM_LAUNCH(adopt_exchange, 1);
+    OK(devsym_release(registry, "adopt_array"));
+    const char *const name = "adopt_partner";
+    OK(devsym_release_async(registry, &name, 1, NULL));
+    OK(devsym_wait(registry, NULL));
+    ck_assert_int_eq(first->returns, 1);
+}
+
 TEST(a_double_buffer_that_adopts_anew_each_step_keeps_only_what_kernels_reach) {
     loan *own = lend(10), *before = NULL, *latest = lend(10);
     OK(ADOPT(PARTNER, own));

@@ -98,6 +98,34 @@ TEST(globals_keep_their_contents_through_random_exchanges_uploads_and_releases) 
     }
 }
 
+TEST(a_loan_lasts_while_its_holder_has_put_the_pointer_elsewhere) {
+    REGISTER("buffers_third", int_array, new_slice(new_filled(COUNT, 3), COUNT));
+    upload_and_exchange(new_slice(new_filled(COUNT, 1), COUNT),
+                        new_slice(new_filled(COUNT, 2), COUNT));
+    OK(devsym_release(registry, "buffers_front"));
+    int **field = &DEVICE_STRUCT(int_array, "buffers_back")->data;
+    const int *lent = PEEK(*field);
+    POKE(*field, NULL);
+    OK(devsym_release(registry, "buffers_third"));
+    OK(devsym_trim(registry));
+    upload_a_newcomer();
+    REQUIRE(device_is_filled(lent, COUNT, 1));
+}
+
+TEST(arrays_that_are_handed_over_one_after_another_do_not_pile_up) {
+    REGISTER("buffers_front", int_array, new_slice(new_filled(1 << 18, 1), 1 << 18));
+    REGISTER("buffers_back", int_array, new_slice(NULL, 0));
+    OK(devsym_upload_all(registry));
+    int_array *front = DEVICE_STRUCT(int_array, "buffers_front");
+    for (int step = 0; step < 40; step++) {
+        POKE(*DEVICE_STRUCT(int_array, "buffers_back"), PEEK(*front));
+        POKE(front->data, NULL);
+        OK(devsym_upload(registry, "buffers_front"));
+    }
+    REQUIRE(global_is_filled("buffers_back", 1));
+    ck_assert_uint_lt(STAT(RESERVED_BYTES), 16 << 20);
+}
+
 TEST(a_download_of_the_global_that_gave_its_array_away_does_not_hide_that) {
     int_array *front = new_slice(new_filled(COUNT, 1), COUNT);
     REGISTER("buffers_front", int_array, front);

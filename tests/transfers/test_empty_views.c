@@ -67,6 +67,17 @@ PATH_TEST(drained_slices_stay_empty_in_a_sort) {
     REQUIRE(has_lengths(device, 0, 0, 0));
 }
 
+PATH_TEST(an_empty_slice_at_the_end_of_its_buffer_may_be_sorted) {
+    int *values = new_sequence(3, 0);
+    upload_slices(values);
+    host_rows[1].begin = host_rows[1].end = values + 3;
+    OK(path_upload());
+    slice *device = PEEK(DEVICE_STRUCT(slice_table, "table")->rows);
+    SWAP_ON_DEVICE(device[0], device[1]);
+    OK(path_download());
+    REQUIRE(has_lengths(device, 0, 2, 1) && host_rows[1].begin == values);
+}
+
 typedef struct {
     int *data, *cursor;
     int count;
@@ -97,4 +108,17 @@ PATH_TEST(a_sort_leaves_no_view_of_an_empty_row_behind) {
     OK(path_download());
     REQUIRE(rows[0].data == full && rows[0].count == 2 && !rows[0].cursor);
     OK(path_upload());
+}
+
+PATH_TEST(a_view_keeps_its_target_beside_an_empty_array_of_the_same_address) {
+    cursor_pair *host = NEW(cursor_pair, 1);
+    cursor_row *rows = host->rows = NEW(cursor_row, 2);
+    rows[0].data = new_sequence(rows[0].count = 8, 0);
+    rows[1].data = rows[1].cursor = rows[0].data + 5;
+    REGISTER_OBJECT("pair", cursor_pair, host);
+    OK(path_upload());
+    const cursor_row *device = PEEK(DEVICE_STRUCT(cursor_pair, "pair")->rows);
+    REQUIRE(PEEK(device[1].cursor) == PEEK(device[0].data) + 5);
+    OK(path_download());
+    REQUIRE(rows[1].data == rows[0].data + 5 && rows[1].cursor == rows[1].data);
 }
