@@ -43,7 +43,8 @@ static bool may_be_anothers(const devsym__shape *shape, size_t patch, uint64_t p
             return false;
         }
     }
-    return shape->tape.roots.count > 1 || !devsym__block_at(&shape->blocks, pointer, NULL);
+    const devsym__block *own = devsym__block_at(&shape->blocks, pointer, NULL);
+    return shape->tape.roots.count > 1 || !own || pointer == own->device + own->size_bytes;
 }
 
 static void compare_chunk(void *argument, devsym__chunk chunk) {
