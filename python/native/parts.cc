@@ -235,7 +235,7 @@ class PartMover {
     }
 
     // The structs that follow are read with it, since their pointers are checked next.
-    uint64_t pointer_on_device(const char *field, const char *end) {
+    uint64_t word_on_device(const char *field, const char *end) {
         constexpr ptrdiff_t most_bytes = 1 << 16;
         if (std::less<>()(field, window_start) ||
             std::less<>()(window_start + window.size(), field + sizeof field)) {
@@ -256,7 +256,7 @@ class PartMover {
         if (!is_as_it_is && is_counted && image.count_at(place) <= 0) {
             return;
         }
-        const uint64_t pointer = pointer_on_device(place.address, end);
+        const uint64_t pointer = word_on_device(place.address, end);
         if (is_as_it_is ? pointer != reinterpret_cast<uint64_t>(host) : !leads_to(pointer, host)) {
             fail(DEVSYM_ERROR_STATE, image.path_of(place) + " was moved by a kernel, which `only` "
                                                             "cannot follow; download all first");
@@ -383,27 +383,29 @@ class PartMover {
     void move_rows(const Place &place, const Slot &slot, int64_t count) {
         const Type &row_type = *place.type().element;
         const size_t element_bytes = row_type.element->size_bytes;
+        const char *table_end =
+            slot.elements.data + std::min(count, slot.elements.count) * row_type.size_bytes;
         int64_t row = 0;
         slot.ragged->each_row(element_bytes, [&](const RowRun &run, char *data, int64_t length) {
             if (row < count) {
                 const Place own = {place.node, &place.type().item,
                                    slot.elements.data + row * row_type.size_bytes, place.role};
                 length = row_type.kind == Kind::pointer ? image.count_of_row(place, row) : length;
-                check_row(place, own, run, length);
+                check_row(place, own, run, length, table_end);
                 move_elements(place, run.values, data, length * element_bytes);
             }
             row++;
         });
     }
 
-    void check_row(const Place &place, const Place &row, const RowRun &run, int64_t length) const {
+    void check_row(const Place &place, const Place &row, const RowRun &run, int64_t length,
+                   const char *end) {
         if (run.values.is_on_device || length == 0) {
             return;
         }
-        uint64_t words[2] = {0, static_cast<uint64_t>(length)};
-        read_device(row.address, words, row.type().size_bytes);
-        if (!leads_to(words[0], load<char *>(row.address)) ||
-            words[1] != static_cast<uint64_t>(length)) {
+        if (!leads_to(word_on_device(row.address, end), load<char *>(row.address)) ||
+            (row.type().kind == Kind::array &&
+             word_on_device(row.address + count_offset, end) != static_cast<uint64_t>(length))) {
             fail(DEVSYM_ERROR_STATE, image.path_of(place) + " has rows that a kernel moved or "
                                                             "resized; use download_copy()");
         }

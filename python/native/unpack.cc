@@ -160,25 +160,26 @@ class Unpacker {
 
     // The host may have given the field its next input already, which stays.
     void follow_input(const Place &place) {
-        const nb::object value = image.value_at(place);
-        const auto given = image.assigned.find(place.address);
-        const Slot *slot = image.slot_at(place);
-        const bool is_as_known =
-            given != image.assigned.end() ? value.is(given->second.value)
-            : slot                        ? value.is(slot->source) ||
-                         (slot->memory().count > 0 && image.has_its_memory(*slot, value))
-                   : !PyList_Check(value.ptr()) || PyList_GET_SIZE(value.ptr()) == 0 ||
-                         is_uploaded_list(place, value);
-        if (is_as_known) {
+        if (is_known(place, image.value_at(place))) {
             follow_pointer(place);
         }
     }
 
-    bool is_uploaded_list(const Place &place, nb::handle value) const {
-        return image.index.find(value.ptr(), [&](NodeId id) {
+    // Whether an input's object is one that an upload or a download gave the place.
+    bool is_known(const Place &place, nb::handle value) const {
+        if (const auto given = image.assigned.find(place.address); given != image.assigned.end()) {
+            return value.is(given->second.value);
+        }
+        if (const Slot *slot = image.slot_at(place)) {
+            return value.is(slot->source) ||
+                   (slot->memory().count > 0 && image.has_its_memory(*slot, value));
+        }
+        const auto is_its_list = [&](NodeId id) {
             return image.nodes[id].value == value.ptr() &&
                    image.type_of(image.nodes[id]).in_c == place.type().element->in_c;
-        }) != no_node;
+        };
+        return !PyList_Check(value.ptr()) || PyList_GET_SIZE(value.ptr()) == 0 ||
+               image.index.find(value.ptr(), is_its_list) != no_node;
     }
 
     template <class Update> void attempt(const Place &place, Update update) {

@@ -53,7 +53,6 @@ static devsym_status release_now(devsym_registry *registry, devsym__symbols symb
     DEVSYM__TRY(devsym__zero_roots(engine, last, NULL));
     drop_references(registry, symbols);
     destroy_symbols(engine, dying);
-
     devsym__slabs_shrink(&engine->pool.slabs, DEVSYM__MAX_SPARE_SLAB_BYTES);
     devsym__staging_free_outgrown(&engine->transport.staging, &engine->device);
     return DEVSYM_OK;

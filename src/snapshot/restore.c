@@ -91,7 +91,6 @@ static void settle(devsym__restorer *self, size_t number) {
     const uint64_t device = self->finals.items[devsym__block_number(
         &self->loaded.blocks, self->chosen.items[number].stand_in, NULL)];
     devsym__set_root(self->engine, symbol, devsym__payload_at(table, device), NULL);
-
     devsym__return_loans(self->engine, symbol, false, NULL);
     symbol->is_stale = symbol->may_have_lent = false;
     symbol->was_written = true;
@@ -175,7 +174,6 @@ devsym_status devsym__restore(devsym_registry *registry, const char *const *name
     devsym__table_destroy(&self.loaded);
     devsym__table_destroy(&self.table);
     devsym__drop_payloads(&engine->pool, &self.fresh);
-
     devsym__slabs_shrink(&engine->pool.slabs, DEVSYM__MAX_SPARE_SLAB_BYTES);
     devsym__directory_destroy(&self.directory);
 

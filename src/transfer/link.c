@@ -114,7 +114,6 @@ static outcome place_view(const linker *self, const devsym__visit *visit, size_t
     const size_t before = entry - 1 - (tape->entries.items[entry - 1].statement == 0);
     const size_t after = devsym__min(entry + 1, tape->entries.count - 1);
     const bool may_be_past = !(devsym__roles_of(tape, entry) & DEVSYM__ROLE_FIXED);
-
     size_t holder = may_be_past && ends_at(tape, before, range.start) ? before
                     : may_be_past && ends_at(tape, after, range.start)
                         ? after

@@ -243,7 +243,6 @@ static devsym_status trim(trimmer *self, devsym__symbols symbols) {
 
 devsym_status devsym__trim(devsym__engine *engine, devsym__symbols symbols) {
     devsym__slabs *slabs = &engine->pool.slabs;
-
     devsym__slabs_shrink(slabs, 0);
     trimmer self = {.engine = engine, .reading.mirror.engine = engine};
     DEVSYM__SCOPE(&self.known, &self.tenants, &self.devices, &self.payloads, &self.moves);

@@ -272,14 +272,10 @@ static void commit(upload *self) {
 static void settle(upload *self, devsym__symbol *symbol) {
     symbol->is_stale = symbol->may_have_lent = false;
     symbol->was_written = true;
-    if (symbol->loan_count > 0) {
-        devsym__return_loans(self->engine, symbol, true, self->leftovers);
-    }
+    devsym__return_loans(self->engine, symbol, true, self->leftovers);
     if (symbol->adopted) {
         symbol->adopted->references++;
-        if (symbol->sent.payload) {
-            devsym__leave_over(self->engine, symbol->sent.payload, self->leftovers);
-        }
+        devsym__leave_over(self->engine, symbol->sent.payload, self->leftovers);
         symbol->sent.payload = symbol->adopted;
         symbol->sent.pointer = devsym__load_address(symbol->host);
     }
@@ -312,7 +308,6 @@ static devsym_status upload_now(upload *self) {
     DEVSYM__TRY(devsym__lend_exchanged(engine, self->symbols));
     const devsym_status status = run(self, NULL);
     upload_destroy(self);
-
     devsym__slabs_shrink(&engine->pool.slabs, DEVSYM__MAX_SPARE_SLAB_BYTES);
     return status;
 }
@@ -331,7 +326,6 @@ static devsym_status upload_later(upload *self, devsym_stream stream) {
         devsym__pending_destroy(&engine->transport, pending);
         return status;
     }
-
     /* Freeing waits for all kernels. An upload that is too large for staging may wait anyway, and
      * this leaves room for the buffers of the next round. */
     if (engine->plans[DEVSYM__SENT].list.size_bytes > engine->transport.staging.cap_bytes) {

@@ -300,30 +300,6 @@ TEST(a_restore_that_does_not_fit_is_not_answered_with_advice_to_upload) {
 }
 
 typedef struct {
-    stepper rows[2];
-} stepper_pair;
-
-DEVSYM_TYPE(stepper_pair, p) {
-    DEVSYM_MEMBER(stepper, p->rows[0]);
-    DEVSYM_MEMBER(stepper, p->rows[1]);
-}
-
-PATH_TEST(buffers_may_be_flipped_after_a_sort_into_an_empty_rows_place) {
-    stepper_pair *host = NEW(stepper_pair, 1);
-    host->rows[1].now = new_filled(COUNT, 1);
-    host->rows[1].count = COUNT;
-    REGISTER_OBJECT("pair", stepper_pair, host);
-    OK(path_upload());
-    stepper *rows = DEVICE_STRUCT(stepper_pair, "pair")->rows;
-    SWAP_ON_DEVICE(rows[0], rows[1]);
-    fill_on_device(PEEK(rows[0].next), COUNT, 7);
-    SWAP_ON_DEVICE(rows[0].now, rows[0].next);
-    OK(path_download());
-    REQUIRE(host->rows[0].count == COUNT && host->rows[0].now[COUNT - 1] == 7 &&
-            host->rows[1].count == 0);
-}
-
-typedef struct {
     int *work;
     int count;
 } sized_workspace;

@@ -253,6 +253,20 @@ DEVSYM_TYPE(worked_rows, t) {
     DEVSYM_MEMBER(worked_row, t->rows[1]);
 }
 
+PATH_TEST(buffers_may_be_flipped_after_a_sort_into_an_empty_rows_place) {
+    worked_rows *host = NEW(worked_rows, 1);
+    host->rows[1].now = new_filled(16, 1);
+    host->rows[1].count = 16;
+    REGISTER_OBJECT("pair", worked_rows, host);
+    OK(path_upload());
+    worked_row *rows = DEVICE_STRUCT(worked_rows, "pair")->rows;
+    SWAP_ON_DEVICE(rows[0], rows[1]);
+    fill_on_device(PEEK(rows[0].work), 16, 7);
+    SWAP_ON_DEVICE(rows[0].now, rows[0].work);
+    OK(path_download());
+    REQUIRE(host->rows[0].count == 16 && host->rows[0].now[15] == 7 && host->rows[1].count == 0);
+}
+
 PATH_TEST(a_row_with_elements_has_its_scratch_after_a_sort_with_an_empty_one) {
     for (int downloads = 0; downloads < 2; downloads++) {
         worked_rows host = {{{new_sequence(4, 0), NULL, 4}, {NULL, NULL, 0}}};
